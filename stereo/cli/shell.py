@@ -1,0 +1,68 @@
+"""What every command shares: common options, output, and errors without a traceback."""
+
+import functools
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stereo.support.errors import InputError, RigsightError
+from stereo.support.progress import stderr
+
+EXIT_FAILED = 1
+EXIT_NOT_INSPECTED = 3
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON on stdout.")]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+RigOption = Annotated[Path, typer.Option("--rig", help="The rig file that `stereo calibrate` wrote.")]
+
+
+def show(result: Mapping[str, Any], summary: str, *, as_json: bool) -> None:
+    """Print a command's result on stdout: JSON for programs, or a summary for people."""
+    typer.echo(json.dumps(result, indent=2, allow_nan=False, default=str) if as_json else summary)
+
+
+def parsed(parse: Callable[[str], Any], text: str, option: str) -> Any:
+    """Parse an option's text, and report a mistake in it as a usage error."""
+    try:
+        return parse(text)
+    except InputError as error:
+        raise typer.BadParameter(str(error), param_hint=option) from error
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        handler = _StderrHandler()
+        loggers = [logging.getLogger(package) for package in ("stereo", "detection")]
+        for logger in loggers:
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler)
+        try:
+            command(*args, **kwargs)
+        except (RigsightError, OSError) as error:
+            names_file = isinstance(error, OSError) and error.filename
+            stderr.print(f"Error: {error.filename}: {error.strerror}." if names_file else f"Error: {error}")  # type: ignore[union-attr]
+            raise typer.Exit(EXIT_FAILED) from error
+        finally:
+            for logger in loggers:
+                logger.removeHandler(handler)
+
+    return run
+
+
+def build_app(description: str, commands: Iterable[Callable[..., None]]) -> typer.Typer:
+    """Join commands into one program. Each is named after its function."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help=description)(lambda: None)
+    for command in commands:
+        app.command()(_without_traceback(command))
+    return app

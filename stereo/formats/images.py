@@ -1,0 +1,78 @@
+"""Image files, as RGB or grey arrays of uint8 or uint16."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from stereo.support.errors import InputError
+from stereo.support.files import PathLike, write_file
+
+Image = NDArray[Any]
+"""(height, width) grey or (height, width, 3) RGB; uint8 or uint16."""
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"})
+
+
+def is_image_file(path: Path) -> bool:
+    """Tell by its name whether a file is an image, and not litter such as macOS's `._photo.jpg`."""
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def read_image(path: PathLike, *, upright: bool = False) -> Image:
+    """Read an image with its bit depth kept.
+
+    Args:
+        upright: Apply the EXIF orientation, as labelling tools do. Geometry needs the sensor's own orientation.
+    """
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    encoded = np.fromfile(path, np.uint8)
+    try:
+        # Unlike imread, imdecode fails on a truncated JPEG, and leaves non-Latin paths to Python.
+        image = cv2.imdecode(encoded, flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.")
+    if image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{path} holds {image.dtype} pixels. Save it with 8 or 16 unsigned bits a channel.")
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
+
+
+def encode_image(image: Image, suffix: str) -> bytes:
+    """Encode an image in the format that a suffix such as `.png` names."""
+    if suffix.lower() not in IMAGE_SUFFIXES:
+        raise InputError(f"{suffix!r} is not an image format. Use one of {', '.join(sorted(IMAGE_SUFFIXES))}.")
+    if image.dtype != np.uint8 and suffix.lower() in {".bmp", ".jpeg", ".jpg", ".webp"}:
+        raise InputError(f"{suffix} files can't hold {image.dtype} pixels. Use .png or .tif.")
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image)[1].tobytes()
+
+
+def write_image(path: PathLike, image: Image, *, overwrite: bool = False) -> None:
+    """Write an image atomically, in the format that its suffix names."""
+    write_file(path, encode_image(image, Path(path).suffix), overwrite=overwrite)
+
+
+def to_grey(image: Image) -> Image:
+    """Convert RGB to grey, keeping the bit depth."""
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+
+
+def to_uint8(image: Image, bit_depth: int | None = None) -> NDArray[np.uint8]:
+    """Scale an image to 8 bits.
+
+    Args:
+        bit_depth: The bits that the sensor fills. By default, the least of 8, 10, 12, 14 and 16 that holds the image.
+    """
+    if image.dtype == np.uint8:
+        return image
+    bits = bit_depth or max(8, -(-int(image.max()).bit_length() // 2) * 2)
+    return np.asarray(cv2.convertScaleAbs(image, alpha=255 / (2**bits - 1)), np.uint8)
+
+
+def to_rgb8(image: Image, bit_depth: int | None = None) -> NDArray[np.uint8]:
+    """Convert any image to 8-bit RGB."""
+    image = to_uint8(image, bit_depth)
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2RGB), np.uint8) if image.ndim == 2 else image

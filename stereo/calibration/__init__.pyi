@@ -1,0 +1,10 @@
+from .boards import Board as Board
+from .boards import Charuco as Charuco
+from .boards import Chessboard as Chessboard
+from .boards import CircleGrid as CircleGrid
+from .boards import parse_board as parse_board
+from .calibrating import calibrate as calibrate
+from .finding import find_corners as find_corners
+from .observations import Observations as Observations
+from .result import Calibration as Calibration
+from .verdict import Verdict as Verdict

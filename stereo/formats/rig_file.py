@@ -1,0 +1,118 @@
+"""Rigsight's own rig file: versioned JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from stereo.geometry import Camera, Pose, Rig, ScaleCheck
+from stereo.support.errors import InputError
+from stereo.support.files import PathLike, write_file
+
+VERSION = 1
+MAX_FILE_BYTES = 64 * 2**20
+
+_Vector = tuple[float, float, float]
+_Matrix = tuple[_Vector, _Vector, _Vector]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _StoredPose(_Stored):
+    rotation: _Matrix
+    translation_m: _Vector
+
+
+class _StoredCamera(_Stored):
+    name: str
+    serial: str | None = None
+    image_size: tuple[int, int]
+    matrix: _Matrix
+    lens: str
+    distortion: list[float]
+    camera_from_rig: _StoredPose
+
+
+class _StoredRig(_Stored):
+    format: Literal["rigsight-rig"]
+    version: Literal[1]
+    cameras: list[_StoredCamera] = Field(min_length=1)
+    scale_check: ScaleCheck | None = None
+    covariance: list[list[float]] | None = None
+
+
+def read_text(path: Path) -> str:
+    """Read a calibration file, and refuse quickly what is too large to be one."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"it is larger than {MAX_FILE_BYTES // 2**20} MB, which no calibration file is.")
+    return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def blaming(path: PathLike, remedy: str = "") -> Iterator[None]:
+    """Turn whatever is wrong with a file's content into one error that names the file."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"Can't use {path}: {place or 'its content'}: {first['msg']}. {remedy}".strip()) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Can't use {path}: {str(error).rstrip('.')}. {remedy}".strip()) from error
+
+
+def read_rig(path: PathLike) -> Rig:
+    remedy = "Give a rig file that `stereo calibrate` wrote; `stereo convert` makes one from another tool's files."
+    with blaming(path, remedy):
+        content = json.loads(read_text(Path(path)))
+        version = content.get("version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{path} is a version {version} rig file, and this Rigsight reads {VERSION}. Upgrade Rigsight."
+        )
+    with blaming(path, remedy):
+        stored = _StoredRig.model_validate(content)
+        cameras = {camera.name: _restore(camera) for camera in stored.cameras}
+        if len(cameras) < len(stored.cameras):
+            raise InputError("two cameras have the same name")
+        return Rig(cameras, None if stored.covariance is None else np.array(stored.covariance), stored.scale_check)
+
+
+def write_rig(rig: Rig, path: PathLike, *, overwrite: bool = False) -> None:
+    content = {
+        "format": "rigsight-rig",
+        "version": VERSION,
+        "cameras": [_describe(name, camera) for name, camera in rig.items()],
+        "scale_check": rig.scale_check,
+        "covariance": None if rig.covariance is None else rig.covariance.tolist(),
+    }
+    text = _StoredRig.model_validate(content).model_dump_json(indent=2)
+    one_line_rows = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda row: json.dumps(json.loads(row[0])), text)
+    write_file(path, one_line_rows + "\n", overwrite=overwrite)
+
+
+def _restore(stored: _StoredCamera) -> Camera:
+    pose = Pose(np.array(stored.camera_from_rig.rotation), np.array(stored.camera_from_rig.translation_m))
+    return Camera(
+        stored.image_size, np.array(stored.matrix), stored.lens, np.array(stored.distortion), pose, stored.serial
+    )
+
+
+def _describe(name: str, camera: Camera) -> dict[str, Any]:
+    pose = camera.camera_from_rig
+    return {
+        "name": name,
+        "serial": camera.serial,
+        "image_size": camera.image_size,
+        "matrix": camera.matrix.tolist(),
+        "lens": camera.lens,
+        "distortion": camera.distortion.tolist(),
+        "camera_from_rig": {"rotation": pose.rotation.tolist(), "translation_m": pose.translation.tolist()},
+    }

@@ -1,0 +1,29 @@
+"""Checks for the arrays that geometry takes."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stereo.support.errors import InputError
+
+Floats = NDArray[np.float64]
+
+
+def frozen_array(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
+    """Make a read-only copy of finite values. A vector may come as a row or a column, as OpenCV's do."""
+    array = np.array(values, np.float64, order="C")
+    if len(shape) == 1 and array.squeeze().shape == shape:
+        array = array.reshape(shape)
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, but holds NaN or infinity.")
+    array.flags.writeable = False
+    return array
+
+
+def as_vectors(values: ArrayLike, length: int, name: str) -> Floats:
+    """View values as (..., length) float64."""
+    array = np.asarray(values, np.float64)
+    if array.shape[-1:] != (length,):
+        raise InputError(f"{name} must have shape (..., {length}), not {array.shape}.")
+    return array

@@ -1,0 +1,190 @@
+"""Find the cameras and views in a folder that some other program wrote."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stereo.capture import naming
+from stereo.capture.naming import SAY_WHICH, View
+from stereo.formats.images import is_image_file
+from stereo.support.errors import InputError
+
+log = logging.getLogger(__name__)
+
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
+ONLY_CAMERA = "camera"
+MAX_NESTING = 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Either views made of image files, or one video a camera."""
+
+    names: tuple[str, ...]
+    views: list[View] = field(default_factory=list)
+    videos: dict[str, Path] = field(default_factory=dict)
+
+
+def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
+    """Work out from names alone which file shows which view from which camera.
+
+    Args:
+        one_camera: Every image in the folder comes from one device, whatever its name.
+    """
+    if folder.is_file():
+        if not (is_image_file(folder) or _is_video(folder)):
+            raise InputError(f"{folder} is not an image or a video. Give the folder that holds the images.")
+        return _videos({ONLY_CAMERA: folder}) if _is_video(folder) else _paired(folder, {ONLY_CAMERA: _stems([folder])})
+    entries = _entries(folder)
+    images = [path for path in entries if is_image_file(path)]
+    videos = [path for path in entries if _is_video(path)]
+    if one_camera and images:
+        return _paired(folder, {ONLY_CAMERA: _stems(images)})
+    subfolders = {path.name: own for path in entries if path.is_dir() and (own := _images_below(path))}
+    subfolders = {label: own for label, own in subfolders.items() if not naming.is_result(label)}
+    placed = [label for label in subfolders if naming.role_of(label) or re.match(r"(?i)cam(era)?[ _-]?\d", label)]
+    if len(placed) > 1:
+        return _folder_a_camera(folder, subfolders, placed)
+    if cameras := naming.sort_by_camera(images):
+        _report_unused(images, [path for own in cameras.values() for path in own])
+        return _paired(folder, cameras)
+    if videos and len(videos) >= len(images):
+        return _video_a_camera(folder, videos)
+    if len(subfolders) > 1 and sum(map(len, subfolders.values())) > len(images):
+        return _folder_a_view(folder, subfolders) or _folder_a_camera(folder, subfolders, list(subfolders))
+    if images:
+        if naming.numbers_may_tell_cameras(images):
+            raise InputError(
+                f"The names in {folder}, such as {images[0].name} and {images[1].name}, don't show which number "
+                f"is the camera. {SAY_WHICH} If one camera took them all, give it the pattern '*'."
+            )
+        return _paired(folder, {ONLY_CAMERA: _stems(images)})
+    inner = [path for path in entries if path.is_dir() and not path.is_symlink()]
+    if len(subfolders) == 1 or len(inner) == 1:
+        return find_layout(folder / next(iter(subfolders)) if subfolders else inner[0], one_camera=one_camera)
+    raise InputError(
+        f"{folder} holds no images or videos. Give a recording, a folder with a subfolder or a video for each "
+        "camera, or a folder of files such as left01.png and right01.png."
+    )
+
+
+def layout_from_patterns(folder: Path, patterns: Mapping[str, str]) -> Layout:
+    """Take each camera's files from a glob, a subfolder or a video named below `folder`."""
+    found = {name: _matches(folder, name, pattern) for name, pattern in patterns.items()}
+    owners: dict[Path, str] = {}
+    for name, paths in found.items():
+        for path in paths:
+            if owners.setdefault(path, name) != name:
+                raise InputError(f"{path} fits the patterns of both {owners[path]!r} and {name!r}. Narrow them.")
+    if not any(map(_is_video, owners)):
+        return _paired(folder, {name: _below_common_folder(paths) for name, paths in found.items()}, patterns)
+    if len(owners) > len(found) or not all(map(_is_video, owners)):
+        raise InputError(f"The patterns must give each camera in {folder} either images or exactly one video.")
+    return _videos({name: path for path, name in owners.items()})
+
+
+def _matches(folder: Path, name: str, pattern: str) -> list[Path]:
+    whole = folder / pattern
+    base = Path(whole.anchor) if Path(pattern).is_absolute() else folder
+    if whole.is_dir():
+        paths = _images_below(whole)
+    else:
+        candidates = [whole] if whole.is_file() else sorted(base.glob(str(whole.relative_to(base))))
+        paths = [path for path in candidates if is_image_file(path) or _is_video(path)]
+    if not paths:
+        raise InputError(f"No image or video in {folder} fits {pattern!r}, the pattern of camera {name!r}.")
+    return paths
+
+
+def _entries(folder: Path) -> list[Path]:
+    shown = [path for path in folder.iterdir() if not path.name.startswith((".", "__", "@"))]
+    return sorted(shown, key=lambda path: naming.natural_order(path.name))
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
+
+
+def _images_below(folder: Path) -> list[Path]:
+    """A folder's images, or those of its only subfolder, as in `cam0/data/`."""
+    for _ in range(MAX_NESTING):
+        entries = _entries(folder)
+        inner = [path for path in entries if path.is_dir()]
+        if (images := [path for path in entries if is_image_file(path)]) or len(inner) != 1:
+            return images
+        folder = inner[0]
+    return []
+
+
+def _stems(paths: Sequence[Path]) -> dict[Path, str]:
+    return {path: path.stem for path in paths}
+
+
+def _below_common_folder(paths: Sequence[Path]) -> dict[Path, str]:
+    depth = next(at for at in range(len(paths[0].parts)) if len({path.parts[: at + 1] for path in paths}) > 1
+                 or at == len(paths[0].parts) - 1)  # fmt: skip
+    return {path: "_".join(path.with_suffix("").parts[depth:]) for path in paths}
+
+
+def _report_unused(images: Sequence[Path], used: Sequence[Path]) -> None:
+    if unused := sorted(set(images) - set(used)):
+        log.warning("Left out %d image(s) whose names fit no camera, such as %s.", len(unused), unused[0])
+
+
+def _paired(folder: Path, files: Mapping[str, Mapping[Path, str]], labels: Mapping[str, str] | None = None) -> Layout:
+    views = naming.pair(files, labels)
+    if len(files) > 1 and all(len(view.files) == 1 for view in views):
+        examples = " and ".join(str(next(iter(own))) for own in list(files.values())[:2])
+        raise InputError(
+            f"The cameras in {folder} share no view: names such as {examples} have no number in common. "
+            "Give images of the same moment the same number. Pairing them by order could slip without a sign."
+        )
+    return Layout(tuple(files), views)
+
+
+def _folder_a_camera(folder: Path, subfolders: Mapping[str, list[Path]], labels: Sequence[str]) -> Layout:
+    if any(naming.sort_by_camera(subfolders[label]) for label in labels):
+        if layout := _folder_a_view(folder, subfolders):
+            return layout
+        raise InputError(f"{folder} holds several sets of images ({', '.join(subfolders)}). Give one of them.")
+    if others := [label for label in subfolders if label not in labels]:
+        log.warning("Left out the subfolder(s) %s of %s. Name cameras with --camera.", ", ".join(others), folder)
+    cameras = naming.name_cameras(labels)
+    if sum(map(bool, map(naming.role_of, cameras))) > len({*map(naming.role_of, cameras)} - {None}):
+        if not {"left", "right"} <= set(labels):
+            raise InputError(f"Several subfolders of {folder} ({', '.join(labels)}) name the same side. {SAY_WHICH}")
+        cameras = naming.name_cameras(label for label in labels if label == naming.role_of(label))
+    return _paired(folder, {name: _stems(subfolders[label]) for name, label in cameras.items()}, cameras)
+
+
+def _folder_a_view(folder: Path, subfolders: Mapping[str, list[Path]]) -> Layout | None:
+    """Read `01/left.png`, `01/right.png`, `02/left.png`..."""
+    files: dict[str, dict[Path, str]] = {}
+    for label, images in subfolders.items():
+        for name, own in naming.sort_by_camera(images).items():
+            if len(own) > 1:
+                return None
+            files.setdefault(name, {})[next(iter(own))] = label
+    if not files:
+        return None
+    _report_unused([path for own in subfolders.values() for path in own], [p for own in files.values() for p in own])
+    return _paired(folder, {name: files[label] for name, label in naming.name_cameras(files).items()})
+
+
+def _video_a_camera(folder: Path, videos: Sequence[Path]) -> Layout:
+    if len(videos) == 1:
+        return _videos({ONLY_CAMERA: videos[0]})
+    by_stem = {path.stem: path for path in videos}
+    sides = [role for stem in by_stem if (role := naming.role_of(stem))]
+    if len(by_stem) < len(videos) or len(set(sides)) < len(sides):
+        raise InputError(
+            f"{folder} holds several videos for one camera. Name one for each, as in --camera left={videos[0].name} "
+            f"(cameras={{'left': {videos[0].name!r}}} in Python)."
+        )
+    return _videos({name: by_stem[stem] for name, stem in naming.name_cameras(by_stem).items()})
+
+
+def _videos(videos: dict[str, Path]) -> Layout:
+    return Layout(tuple(videos), videos=videos)

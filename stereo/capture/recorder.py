@@ -1,0 +1,160 @@
+"""Write recordings that survive a kill or a full disk."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+from pydantic import ValidationError
+
+from stereo.capture.frames import FrameSet
+from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, describe, image_path, read_index, read_manifest
+from stereo.capture.source import Source
+from stereo.formats.images import Image
+from stereo.support.errors import CaptureError, InputError
+from stereo.support.files import PathLike, refuse_existing, write_file
+
+QUEUE_BYTES = 256 * 2**20
+QUEUE_SETS = 64
+_STORED = [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+
+
+class Recorder:
+    """Writes frame sets in the background, without loss. Use it in a `with` block.
+
+    A set is finished once its line is in the index, which happens after all its images are whole.
+
+    Args:
+        settings: Each camera's settings, to keep with the images.
+        compress: Make smaller files, more slowly. Both kinds are lossless PNG.
+        overwrite: Replace an earlier recording, once the first new set is at hand. Other files stay.
+
+    Attributes:
+        written: The number of finished sets.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        *,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        compress: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        self.folder = Path(folder)
+        refuse_existing(self.folder, overwrite=overwrite)
+        self.written = 0
+        self._settings = settings or {}
+        self._png_options = [] if compress else _STORED
+        self._names: list[str] = []
+        self._queued = 0
+        self._queue: deque[Future[None]] = deque()
+        self._writers = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "recorder")
+
+    def write(self, frames: Mapping[str, Image], *, dropped: int = 0) -> None:
+        """Queue a set, and wait only if the queue is full. Don't change its arrays afterwards.
+
+        Args:
+            frames: A frame set, or images by camera name, which are numbered as they come.
+            dropped: The sets lost so far, to note in the index.
+        """
+        if not isinstance(frames, FrameSet):
+            frames = FrameSet(dict(frames), key=f"{self._queued:06d}")
+        try:
+            entry = Entry(
+                key=frames.key,
+                skew_s=frames.skew_s,
+                clock=frames.clock,
+                pattern=frames.pattern is not None,
+                dropped=dropped,
+                cameras=frames.info,
+            )
+            manifest = Manifest(cameras={name: dict(self._settings.get(name, {})) for name in frames})
+        except ValidationError as error:
+            raise InputError(f"Keys and camera names must be plain file names ({describe(error)}).") from error
+        images = {image_path(self.folder, name, frames.key): image for name, image in frames.items()}
+        for name, image in (frames.pattern or {}).items():
+            images[image_path(self.folder, name, frames.key, pattern=True)] = image
+        if not self._names:
+            self._begin(manifest)
+        if set(frames) != set(self._names):
+            raise InputError(f"Set {frames.key!r} has cameras {list(frames)}, but the recording has {self._names}.")
+        room = min(QUEUE_SETS, max(2, QUEUE_BYTES // sum(image.nbytes for image in images.values())))
+        while self._queue and (self._queue[0].done() or len(self._queue) >= room):
+            self._finish_oldest()
+        before = self._queue[-1] if self._queue else None
+        self._queue.append(self._writers.submit(self._write_set, images, entry, before))
+        self._queued += 1
+
+    def close(self) -> None:
+        """Wait until every queued set is finished."""
+        try:
+            while self._queue:
+                self._finish_oldest()
+        finally:
+            self._writers.shutdown()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _begin(self, manifest: Manifest) -> None:
+        if (self.folder / MANIFEST).is_file():
+            names = read_manifest(self.folder).cameras
+            keys = [entry.key for entry in read_index(self.folder)]
+            (self.folder / INDEX).write_bytes(b"")
+            for path in (
+                image_path(self.folder, n, key, pattern=p) for n in names for key in keys for p in (False, True)
+            ):
+                path.unlink(missing_ok=True)
+        write_file(self.folder / INDEX, "", overwrite=True)
+        write_file(self.folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n", overwrite=True)
+        self._names = list(manifest.cameras)
+
+    def _finish_oldest(self) -> None:
+        try:
+            self._queue.popleft().result()
+        except OSError as error:
+            self._queue.clear()
+            raise CaptureError(
+                f"Recording to {self.folder} stopped: {error.strerror}. The {self.written} finished sets are intact. "
+                "Free some space or choose another folder, then record the rest."
+            ) from error
+
+    def _write_set(self, images: Mapping[Path, Image], entry: Entry, before: Future[None] | None) -> None:
+        drafts = {path: path.with_name(f".{path.name}.partial") for path in images}
+        try:
+            for path, image in images.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                in_bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+                drafts[path].write_bytes(cv2.imencode(".png", in_bgr, self._png_options)[1].data)
+            if before:
+                before.result()  # Sets finish in order, and none after a failure.
+            for path, draft in drafts.items():
+                draft.replace(path)
+            line = entry.model_dump_json(exclude_defaults=True, exclude={"cameras": {"__all__": {"path"}}})
+            with (self.folder / INDEX).open("ab") as index:
+                index.write(line.encode() + b"\n")
+            self.written += 1
+        except OSError:
+            for draft in drafts.values():
+                with suppress(OSError):
+                    draft.unlink()
+            raise
+
+
+def record(
+    sets: Iterable[Mapping[str, Image]], folder: PathLike, *, compress: bool = False, overwrite: bool = False
+) -> int:
+    """Write a source, or any frame sets, to a recording, and return how many sets it holds."""
+    source = sets if isinstance(sets, Source) else None
+    with Recorder(folder, settings=source.settings if source else None, compress=compress, overwrite=overwrite) as out:
+        for frames in sets:
+            out.write(frames, dropped=source.losses.dropped if source else 0)
+    return out.written

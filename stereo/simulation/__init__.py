@@ -1,0 +1,28 @@
+"""Rendered rigs, boards and cabinets, with exact ground truth."""
+
+from stereo.simulation.cabinets import TAG_SIDE_M, cabinet_scene
+from stereo.simulation.defects import DEFECT_LABELS
+from stereo.simulation.rendering import View, render
+from stereo.simulation.rigs import stereo_rig
+from stereo.simulation.scene import Defect, Light, Scene, Surface
+from stereo.simulation.source import SimulatedSource
+from stereo.simulation.targets import board_poses, board_scene, facing_pose, plane_scene, sagged_points_m
+
+__all__ = [
+    "DEFECT_LABELS",
+    "TAG_SIDE_M",
+    "Defect",
+    "Light",
+    "Scene",
+    "SimulatedSource",
+    "Surface",
+    "View",
+    "board_poses",
+    "board_scene",
+    "cabinet_scene",
+    "facing_pose",
+    "plane_scene",
+    "render",
+    "sagged_points_m",
+    "stereo_rig",
+]

@@ -6,6 +6,7 @@ from stereo.simulation.rendering import View, render
 from stereo.simulation.rigs import stereo_rig
 from stereo.simulation.scene import Defect, Light, Scene, Surface
 from stereo.simulation.source import SimulatedSource
+from stereo.simulation.storage import save_simulation
 from stereo.simulation.targets import board_poses, board_scene, facing_pose, plane_scene, sagged_points_m
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "plane_scene",
     "render",
     "sagged_points_m",
+    "save_simulation",
     "stereo_rig",
 ]

@@ -1,0 +1,4 @@
+from .dataset import Dataset as Dataset
+from .dataset import Sample as Sample
+from .loading import load_dataset as load_dataset
+from .splitting import split_samples as split_samples

@@ -1,0 +1,86 @@
+"""From labels as written to boxes that can be trained on: small faults are repaired and counted, others refused."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.boxes import as_boxes, clip_boxes
+from detection.data.image_files import Header
+from detection.data.labels.annotation import Annotation, Repairs, Shape
+from stereo.support.errors import InputError
+
+MAX_OVERSHOOT = 0.1
+"""How far a box may pass the image's edge and be clipped, as a share of the image's side."""
+_ROUNDING_PX = 0.01
+
+
+def collect_class_names(annotations: Sequence[Annotation]) -> tuple[str, ...]:
+    """Join the classes of all files by name: declared ones in their order, then the others alphabetically."""
+    places: dict[str, str] = {}
+    for annotation in {annotation.classes: annotation for annotation in annotations}.values():
+        for name in annotation.classes:
+            places.setdefault(name.strip(), f"the classes of {annotation.file}")
+    used = {shape.label.strip(): shape.where for annotation in annotations for shape in annotation.shapes}
+    places |= {name: used[name] for name in sorted(used) if name not in places}
+    spellings: dict[str, str] = {}
+    for name, where in places.items():
+        if not name:
+            raise InputError(f"{where}: an object has no class name. Give it one.")
+        other = spellings.setdefault(" ".join(name.casefold().replace("_", " ").split()), name)
+        if other != name:
+            raise InputError(
+                f"The classes {other!r} ({places[other]}) and {name!r} ({where}) differ only in spelling. "
+                "Spell them alike, or give them distinct names."
+            )
+    return tuple(places)
+
+
+def _upright_boxes(annotation: Annotation, header: Header, repairs: Repairs) -> NDArray[np.float64]:
+    xyxy = np.array([shape.xyxy for shape in annotation.shapes]).reshape(-1, 4)
+    if annotation.size == (1, 1):
+        return xyxy * np.tile(header.upright_size, 2)
+    if annotation.size in (None, header.upright_size) or not len(xyxy):
+        return xyxy
+    if annotation.size == header.stored_size:
+        repairs["drawn without the EXIF rotation, and turned upright"].append(str(annotation.file))
+        return header.turn_upright(xyxy)
+    raise InputError(
+        f"{annotation.file} was drawn on an image of {annotation.size} pixels, but {annotation.image_names[0]}'s "
+        f"image has {header.upright_size}. Use the image that was labelled, or correct the size in the file."
+    )
+
+
+def _checked_box(shape: Shape, box: NDArray[np.float64], header: Header, repairs: Repairs) -> NDArray[np.float64]:
+    if not np.isfinite(box).all() or (box[2:] < box[:2]).any():
+        raise InputError(f"{shape.where}: the box has a negative or undefined width or height. Correct it.")
+    clipped = clip_boxes(box, header.upright_size)
+    overshoot_px = np.abs(box - clipped)
+    if (overshoot_px > MAX_OVERSHOOT * np.tile(header.upright_size, 2)).any():
+        width, height = header.upright_size
+        raise InputError(
+            f"{shape.where}: the box reaches {overshoot_px.max():.0f} px outside its {width}x{height} image. "
+            "Correct it, or check that the label belongs to this image."
+        )
+    if overshoot_px.max() > _ROUNDING_PX:
+        repairs["box clipped to the image"].append(shape.where)
+    return clipped
+
+
+def checked_objects(
+    annotations: Sequence[Annotation], header: Header, class_names: Sequence[str], repairs: Repairs
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Merge all labels of one image into upright boxes and class numbers."""
+    kept: dict[tuple[float, ...], tuple[Shape, NDArray[np.float64]]] = {}
+    for annotation in annotations:
+        repairs["point, tag or crowd left out"] += annotation.skipped
+        for shape, written in zip(annotation.shapes, _upright_boxes(annotation, header, repairs), strict=True):
+            box = _checked_box(shape, written, header, repairs)
+            key = (class_names.index(shape.label.strip()), *box.round(1).tolist())
+            if (box[2:] - box[:2]).min() < _ROUNDING_PX:
+                repairs["box without area left out"].append(shape.where)
+            elif key in kept:
+                repairs["repeated box left out"].append(shape.where)
+            else:
+                kept[key] = shape, box
+    return as_boxes([box for _, box in kept.values()]), np.array([key[0] for key in kept], np.int64)

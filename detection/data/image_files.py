@@ -1,0 +1,115 @@
+"""Finding images on disk, and what their headers say."""
+
+import operator
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from detection.data.preprocessing import Size
+from stereo.formats.images import IMAGE_SUFFIXES
+from stereo.support.errors import InputError
+
+MAX_FILES = 2_000_000
+_EXIF_ORIENTATION = 0x0112
+
+
+def list_files(root: Path) -> list[Path]:
+    """Every file below a folder in a fixed order, without hidden ones and archive litter."""
+    found: list[Path] = []
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        if here.is_symlink() and any(here.samefile(parent) for parent in here.parents):
+            subfolders.clear()
+            continue
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        found += [here / name for name in sorted(names) if not name.startswith(".")]
+        if len(found) > MAX_FILES:
+            raise InputError(f"{root} holds more than {MAX_FILES:,} files. Give the data set's own folder.")
+    return found
+
+
+def _shared_start(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    return sum(takewhile(bool, map(operator.eq, first, second)))
+
+
+class ImageIndex:
+    """Finds the image that a label means, though it names another computer's folders or another suffix."""
+
+    def __init__(self, images: Iterable[Path]) -> None:
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for path in images:
+            self._by_stem[path.stem.casefold()].append(path)
+
+    def named(self, name: str) -> list[Path]:
+        written = PureWindowsPath(name)  # It splits at either kind of slash.
+        if written.suffix.lower() in IMAGE_SUFFIXES | {".txt", ".xml", ".json"}:
+            # Some tools write photo.jpg.xml.
+            return self._by_stem.get(written.stem.casefold()) or self.named(written.stem)
+        return self._by_stem.get(written.name.casefold(), [])
+
+    def find(self, name: str, beside: Path) -> Path | None:
+        """The image of this name whose path is most like that of the file `beside`, which mentions it."""
+        candidates = self.named(name)
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+        written = PureWindowsPath(name)
+        hints = {*beside.parent.parts, *beside.stem.split("_")}
+
+        def likeness(path: Path) -> tuple[int, ...]:
+            return (
+                _shared_start(path.parent.parts[::-1], written.parent.parts[::-1]),
+                _shared_start(path.parent.parts, beside.parent.parts),
+                len(hints.intersection(path.parent.parts)),
+                path.name in (written.name, written.stem),
+                path.parent == beside.parent or not {"images", "JPEGImages"}.isdisjoint(path.parent.parts[-2:]),
+            )
+
+        best, second = sorted(candidates, key=likeness, reverse=True)[:2]
+        if likeness(best) == likeness(second):
+            raise InputError(
+                f"{beside} could mean {best} or {second}. Rename one, or give the images' folder with --images."
+            )
+        return best
+
+
+@dataclass(frozen=True)
+class Header:
+    stored_size: Size
+    orientation: int
+    """EXIF's code. From 5 to 8, the upright image has its sides swapped."""
+    deep: bool
+    """Whether a channel has more than 8 bits."""
+
+    @property
+    def upright_size(self) -> Size:
+        return self.stored_size[::-1] if self.orientation >= 5 else self.stored_size
+
+    def turn_upright(self, xyxy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Move boxes from the stored pixels to the upright image."""
+        corners = xyxy.reshape(-1, 2, 2)[..., :: -1 if self.orientation >= 5 else 1]
+        mirrored = [self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)]
+        return np.sort(np.where(mirrored, self.upright_size - corners, corners), axis=1).reshape(-1, 4)
+
+
+def read_header(path: Path) -> Header:
+    """Read an image's size without decoding it."""
+    try:
+        with PIL.Image.open(path) as image:
+            # PNG's own getexif decodes the whole image.
+            orientation = PIL.Image.Image.getexif(image).get(_EXIF_ORIENTATION, 1)
+            orientation = orientation if orientation in range(1, 9) else 1
+            # Pillow reports a TIFF's size upright, and that of other formats as stored.
+            size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
+            deep = image.mode.startswith("I") or any(";16" in str(tile.args) for tile in image.tile)
+            return Header(size, orientation, deep)
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over 178 megapixels, the limit for training. Cut it into parts.") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.") from error

@@ -1,0 +1,67 @@
+"""What every label reader gives: boxes as one file states them, before they are checked against an image."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from detection.data.preprocessing import Size
+from stereo.support.errors import InputError
+
+MAX_LABEL_FILE_BYTES = 1 << 30
+
+Box = tuple[float, float, float, float]
+Repairs = defaultdict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    label: str
+    xyxy: Box
+    where: str
+    """The file, and the line or entry in it."""
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One file's labels for one image."""
+
+    file: Path
+    format: str
+    image_names: tuple[str, ...]
+    """What the image may be called, with its suffix and perhaps folders; the likeliest first."""
+    shapes: list[Shape]
+    size: Size | None = None
+    """The size that the labelling tool saw. YOLO's is (1, 1)."""
+    classes: tuple[str, ...] = ()
+    """The classes that the export declares, in its order."""
+    split: str | None = None
+    skipped: list[str] = field(default_factory=list)
+    """Where there are shapes that mark no single object, such as points and crowds."""
+
+
+def bounds(points: ArrayLike) -> Box:
+    """The box around points given as pairs, or flat as x, y, x, y."""
+    pairs = np.asarray(points, float).reshape(-1, 2)
+    (x1, y1), (x2, y2) = pairs.min(axis=0).tolist(), pairs.max(axis=0).tolist()
+    return x1, y1, x2, y2
+
+
+def number(text: str | None) -> float:
+    """Read a number whose decimal mark is a point or a comma."""
+    return float((text or "").replace(",", "."))
+
+
+def read_label_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_LABEL_FILE_BYTES:
+        raise InputError(f"{path} is larger than 1 GiB, the limit for a label file. Export the set in parts.")
+    return path.read_bytes()
+
+
+def read_label_text(path: Path) -> str:
+    try:
+        return read_label_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error

@@ -1,0 +1,123 @@
+"""COCO, with one file for all images, and LabelMe, with a file an image."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes
+from stereo.support.errors import InputError
+
+
+class _CocoImage(BaseModel):
+    id: int | str
+    file_name: str
+    width: int = 0
+    height: int = 0
+
+
+class _CocoCategory(BaseModel):
+    id: int | str
+    name: str
+    supercategory: str | None = None
+
+
+class _CocoObject(BaseModel):
+    image_id: int | str
+    category_id: int | str
+    bbox: list[float] | None = None
+    segmentation: Any = None
+    iscrowd: bool = False
+    attributes: Any = None
+
+    def box(self) -> Box:
+        if self.bbox:
+            x, y, width, height = self.bbox
+            return x, y, x + width, y + height
+        return bounds([value for polygon in self.segmentation for value in polygon])
+
+
+class _Coco(BaseModel):
+    images: list[_CocoImage]
+    categories: list[_CocoCategory]
+    annotations: list[_CocoObject]
+
+
+class _LabelMeShape(BaseModel):
+    label: str
+    points: list[tuple[float, float]] = Field(min_length=1)
+    shape_type: str | None = None
+
+    def box(self) -> Box:
+        if self.shape_type != "circle":
+            return bounds(self.points)
+        (x, y), radius = self.points[0], math.dist(self.points[0], self.points[-1])
+        return x - radius, y - radius, x + radius, y + radius
+
+
+class _LabelMe(BaseModel):
+    shapes: list[_LabelMeShape]
+    image_path: str = Field("", alias="imagePath")
+    width: int | None = Field(None, alias="imageWidth")
+    height: int | None = Field(None, alias="imageHeight")
+
+
+def _read_coco(path: Path, coco: _Coco) -> list[Annotation]:
+    names = {str(category.id): category.name for category in coco.categories}
+    if len(names) < len(coco.categories) or len({str(image.id) for image in coco.images}) < len(coco.images):
+        raise InputError(f"{path} gives one id to two categories or two images. Export it again.")
+    # Roboflow lists the group of all classes as a class of its own.
+    groups = {category.supercategory for category in coco.categories if category.supercategory != category.name}
+    used = {str(item.category_id) for item in coco.annotations}
+    classes = tuple(name for key, name in names.items() if key in used or name not in groups)
+    annotations = {}
+    for image in coco.images:
+        size = (image.width, image.height) if image.width and image.height else None
+        annotations[str(image.id)] = Annotation(path, "COCO", (image.file_name,), [], size, classes, path.stem)
+    for index, item in enumerate(coco.annotations):
+        where = f"{path}, annotations[{index}]"
+        try:
+            annotation = annotations[str(item.image_id)]
+            shape = Shape(names[str(item.category_id)], item.box(), where)
+        except KeyError as error:
+            raise InputError(f"{where}: no image or category has the id {error}. Export the file again.") from error
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{where} has neither a bbox of four numbers nor a polygon. Correct it.") from error
+        # CVAT, which adds attributes, calls every mask a crowd.
+        if item.iscrowd and item.attributes is None:
+            annotation.skipped.append(where)
+        else:
+            annotation.shapes.append(shape)
+    return list(annotations.values())
+
+
+def _read_labelme(path: Path, labels: _LabelMe) -> Annotation:
+    size = (labels.width, labels.height) if labels.width and labels.height else None
+    annotation = Annotation(path, "LabelMe", (path.name, labels.image_path), [], size)
+    for index, shape in enumerate(labels.shapes):
+        where = f"{path}, shapes[{index}]"
+        if shape.shape_type in {"point", "points"}:
+            annotation.skipped.append(where)
+        else:
+            annotation.shapes.append(Shape(shape.label, shape.box(), where))
+    return annotation
+
+
+def read_json(path: Path) -> list[Annotation]:
+    """Read a COCO or LabelMe file. Any other JSON gives nothing."""
+    content = read_label_bytes(path)
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Export it again, as UTF-8.") from error
+    keys = document.keys() if isinstance(document, dict) else set()
+    try:
+        if {"annotations", "categories"} <= keys:
+            return _read_coco(path, _Coco.model_validate(document))
+        return [_read_labelme(path, _LabelMe.model_validate(document))] if "shapes" in keys else []
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        raise InputError(f"{path}, {place[1:]}: {first['msg']}. Correct it, or export the file again.") from error

@@ -1,0 +1,3 @@
+from .coco import coco_metrics as coco_metrics
+from .thresholds import box_error as box_error
+from .thresholds import choose_thresholds as choose_thresholds

@@ -1,0 +1,92 @@
+"""Average precision by COCO's rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.boxes import Boxes
+from detection.data.dataset import Sample
+from detection.detections import Detections
+from stereo.support.extras import needs_extra
+
+SIZES = ("all", "small", "medium", "large")
+"""COCO's ranges of area in image pixels: any, under 32², up to 96², and above."""
+
+
+@dataclass(frozen=True, eq=False)
+class CocoMetrics:
+    """Figures run from 0 to 1, and are NaN where there is no object to find."""
+
+    class_names: tuple[str, ...]
+    precision: NDArray[np.float64]
+    """(10 IoUs from 0.5 to 0.95, 101 recalls, classes, sizes)."""
+
+    def average(self, *, strict: bool, name: str | None = None, size: str = "all") -> float:
+        """Average precision of one class or of all, at IoU 0.5 or, if `strict`, over 0.5 to 0.95."""
+        classes = slice(None) if name is None else self.class_names.index(name)
+        chosen = self.precision[: None if strict else 1, :, classes, SIZES.index(size)]
+        return float(np.nanmean(chosen)) if np.isfinite(chosen).any() else np.nan
+
+    @property
+    def map50(self) -> float:
+        return self.average(strict=False)
+
+    @property
+    def map50_95(self) -> float:
+        return self.average(strict=True)
+
+    @property
+    def ap50(self) -> dict[str, float]:
+        return {name: self.average(strict=False, name=name) for name in self.class_names}
+
+    @property
+    def ap50_95(self) -> dict[str, float]:
+        return {name: self.average(strict=True, name=name) for name in self.class_names}
+
+
+def coco_annotations(image_id: int, xyxy: Boxes, class_ids: NDArray[np.int64]) -> list[dict[str, Any]]:
+    """One image's boxes as COCO writes them, with categories counted from 1."""
+    return [
+        {
+            "image_id": image_id,
+            "category_id": class_id + 1,
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "area": (x2 - x1) * (y2 - y1),
+            "iscrowd": 0,
+        }
+        for (x1, y1, x2, y2), class_id in zip(xyxy.tolist(), class_ids.tolist(), strict=True)
+    ]
+
+
+def coco_metrics(
+    samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]
+) -> CocoMetrics:
+    """Score one set of detections for each sample, both in the image's own pixels."""
+    with needs_extra("detect"):
+        from faster_coco_eval import COCO, COCOeval_faster
+
+    truths, found = [], []
+    for image_id, (sample, seen) in enumerate(zip(samples, detections, strict=True), 1):
+        truths += coco_annotations(image_id, sample.xyxy, sample.class_ids)
+        rows = coco_annotations(image_id, seen.xyxy, seen.class_ids)
+        found += [row | {"score": score} for row, score in zip(rows, seen.scores.tolist(), strict=True)]
+
+    def collection(annotations: list[dict[str, Any]]) -> Any:
+        return COCO(
+            {
+                "images": [{"id": index + 1} for index in range(len(samples))],
+                "categories": [{"id": index, "name": name} for index, name in enumerate(class_names, 1)],
+                "annotations": [row | {"id": index} for index, row in enumerate(annotations, 1)],
+            }
+        )
+
+    evaluator = COCOeval_faster(collection(truths), collection(found), "bbox", print_function=lambda *_: None)
+    # COCO counts 100 boxes of a class in an image. A large photo can hold more, and none may go unscored.
+    evaluator.params.maxDets = [max([100, *(2 * len(sample.xyxy) for sample in samples)])]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    precision = np.asarray(evaluator.eval["precision"], np.float64)[..., -1]
+    return CocoMetrics(tuple(class_names), np.where(precision < 0, np.nan, precision))

@@ -1,0 +1,5 @@
+"""Running a trained model, in PyTorch or as an export."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,179 @@
+"""A trained model, ready to find objects in images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
+from detection.data.channels import stereo_channels
+from detection.data.preprocessing import Size, fit_scale, network_input, scaled_size
+from detection.detections import Detections
+from detection.inference.decoding import decode
+from detection.inference.libraries import is_installed
+from detection.inference.runtimes import Runtime, open_onnxruntime, open_openvino
+from detection.inference.tiling import Window, detect_in_tiles
+from stereo.formats.images import Image
+from stereo.support.errors import InputError
+from stereo.support.extras import needs_extra
+from stereo.support.files import PathLike
+
+if TYPE_CHECKING:
+    from detection.models.network import Network
+    from stereo.depth import DepthMap
+
+RuntimeName = Literal["torch", "openvino", "onnxruntime"]
+
+_RUNTIMES: dict[str, tuple[RuntimeName, ...]] = {  # For each kind of file, the fastest first.
+    ".xml": ("openvino",),
+    ".onnx": ("openvino", "onnxruntime"),
+    ".safetensors": ("torch",),
+}
+MAX_SHRINK = 1.4
+"""An image is tiled if it would have to shrink this much more than the training images did."""
+MAX_TILES = 20_000
+
+
+def find_model_file(path: PathLike) -> Path:
+    """The model file that a path means: itself, or the one in a run's or an export's folder."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} doesn't exist. Give a run folder, a model file or an export.")
+    options = [path / f"model{suffix}" for suffix in _RUNTIMES] if path.is_dir() else [path]
+    options = [option for option in options if option.is_file() and option.suffix.lower() in _RUNTIMES]
+    if not options:
+        raise InputError(
+            f"{path} is not a Rigsight model. Give what `stereo-detect train` or `stereo-detect export` wrote: "
+            "a folder, or its .safetensors, .onnx or .xml file."
+        )
+    # An export that lies beside a run's weights may be older than they are.
+    return options[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Finds objects in images. Make one with `Detector.load`; threads may share it."""
+
+    card: ModelCard
+    runtime: RuntimeName
+    run: Runtime
+
+    @classmethod
+    def load(cls, path: PathLike, *, runtime: RuntimeName | None = None, threads: int | None = None) -> Self:
+        """Open a run folder, a model file or an export. Loading never runs code from the file.
+
+        Args:
+            runtime: By default, the fastest one installed that reads the file.
+            threads: For an export; by default one a core. PyTorch follows `torch.set_num_threads`.
+        """
+        file = find_model_file(path)
+        able = _RUNTIMES[file.suffix.lower()]
+        runtime = runtime or next(filter(is_installed, able), able[0])
+        if runtime not in able:
+            raise InputError(f"{file} runs on {' or '.join(able)}, not on {runtime}. Export it to a format that does.")
+        if runtime != "torch":
+            run, card = (open_openvino if runtime == "openvino" else open_onnxruntime)(file, threads)
+            return cls(card, runtime, run)
+        with needs_extra("detect", "Or export the model where that extra is installed."):
+            import torch
+
+            from detection.models import load_model
+        network, card = load_model(file)
+        return cls.from_network(network.to("cuda" if torch.cuda.is_available() else "cpu"), card)
+
+    @classmethod
+    def from_network(cls, network: "Network", card: ModelCard) -> Self:
+        """Run a copy of a live network."""
+        from detection.inference.torch_runtime import open_network
+
+        return cls(card, "torch", open_network(network))
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.card.class_names
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.card.channels == STEREO_CHANNELS
+
+    def __call__(
+        self,
+        image: "Image | DepthMap",
+        *,
+        min_score: float | None = None,
+        tile: bool = True,
+        bit_depth: int | None = None,
+    ) -> Detections:
+        """Find the objects in an image, best first, with boxes in its pixels.
+
+        Args:
+            image: RGB or grey, uint8 or uint16. Or a depth map, which a stereo model needs; boxes are in its image.
+            min_score: Replaces the saved threshold of every class.
+            tile: Look at a large image in tiles too, at the scale that the model was trained at.
+            bit_depth: The bits that the sensor fills in a uint16 image. By default, those of the training images.
+        """
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise InputError(f"The least score lies from 0 to 1, not at {min_score}.")
+        pixels, bits = self._pixels(image, bit_depth or getattr(self.card, "bit_depth", None))
+        size = pixels.shape[1], pixels.shape[0]
+        thresholds = self.card.thresholds if min_score is None else min_score
+
+        def detect(window: Window) -> Detections:
+            x1, y1, x2, y2 = window
+            scale = self.pass_scale((x2 - x1, y2 - y1))
+            canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
+            seen = decode(*self.run(canvas), self.class_names, thresholds)
+            corners = seen.xyxy.reshape(-1, 2, 2)
+            np.clip(corners / scale_xy + (x1, y1), (x1, y1), (x2, y2), out=corners)
+            has_area = (corners[:, 1] > corners[:, 0]).all(axis=1)
+            return seen if has_area.all() else seen[has_area]
+
+        tile_size = self.tile_size(size) if tile else None
+        return detect_in_tiles(detect, size, tile_size) if tile_size else detect((0, 0, *size))
+
+    def pass_scale(self, size: Size) -> float:
+        """Network pixels per image pixel, when an image of this size is seen in one pass."""
+        fitting = fit_scale(size, self.card.input_size)
+        return min(fitting, self.card.scale) if self.card.cropped else fitting
+
+    def tile_size(self, size: Size) -> Size | None:
+        """The size of the tiles for an image of this size, or None if one pass sees it well enough."""
+        if self.pass_scale(size) * (1.1 if self.card.cropped else MAX_SHRINK) >= self.card.scale:
+            return None
+        width, height = scaled_size(self.card.input_size, 1 / self.card.scale)
+        if size[0] * size[1] > MAX_TILES * width * height:
+            raise InputError(
+                f"A {size[0]}x{size[1]} image fills over {MAX_TILES:,} of this model's {width}x{height} tiles. "
+                "Shrink it to the scale of the training images."
+            )
+        return width, height
+
+    def _pixels(self, image: "Image | DepthMap", bits: int | None) -> tuple[Image, int | None]:
+        """Check the input, and settle one bit depth for all its tiles."""
+        pixels = np.asarray(getattr(image, "image", image))
+        if pixels.dtype not in (np.uint8, np.uint16) or pixels.ndim not in (2, 3) or not pixels.size:
+            raise InputError(
+                f"An image is a (height, width) or (height, width, 3) array of uint8 or uint16, "
+                f"not {type(image).__name__} {pixels.shape} of {pixels.dtype}."
+            )
+        if pixels.dtype == np.uint16:
+            needed = int(pixels.max()).bit_length()
+            if bits is not None and needed > bits:
+                raise InputError(
+                    f"The image fills {needed} bits, but {bits} are expected. "
+                    "Give the sensor's with --bit-depth (bit_depth= in Python)."
+                )
+            bits = bits or max(8, needed + needed % 2)
+        if self.needs_depth and not isinstance(image, np.ndarray) and hasattr(image, "z_m"):
+            return stereo_channels(image, bits), bits
+        channels = pixels.shape[2] if pixels.ndim == 3 else 1
+        if self.needs_depth and channels in (1, COLOUR_CHANNELS):
+            raise InputError(
+                "This model was trained on stereo input, and was given no depth. Use `stereo-detect inspect` with a "
+                "rig, or in Python pass it the DepthMap that a DepthEstimator returns."
+            )
+        if channels not in (1, self.card.channels):
+            takes = "8 channels of stereo input" if self.needs_depth else "grey or RGB images"
+            raise InputError(f"This model takes {takes}, but the image has {channels} channels. Convert it.")
+        return pixels[..., 0] if channels == 1 and pixels.ndim == 3 else pixels, bits

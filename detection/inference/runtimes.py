@@ -1,0 +1,99 @@
+"""Running an export's graph. Each runtime takes one input image and returns the network's raw output."""
+
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from detection.card import ModelCard
+from detection.inference.libraries import load_library
+from stereo.support.errors import InputError
+
+Output = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""(4, cells) boxes in input pixels, and (classes, cells) scores."""
+Runtime = Callable[[NDArray[np.uint8]], Output]
+"""Takes a (height, width, channels) image of the card's input size. Threads may share one."""
+
+CARD_KEY = "rigsight"
+CHECKSUM_KEY = "rigsight_weights_crc32"
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or not a model. Copy it again, or export it again.")
+
+
+def _checked_card(text: str | None, input_shape: list[Any], path: Path) -> ModelCard:
+    if text is None:
+        raise InputError(f"{path} is not a Rigsight export. Make one with `stereo-detect export`.")
+    try:
+        card = ModelCard.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged, or from a newer Rigsight. Export it again.") from error
+    if input_shape != [1, *card.input_size[::-1], card.channels]:
+        raise _damaged(path)
+    return card
+
+
+def weights_checksum(xml: Path) -> str:
+    """OpenVINO keeps weights in a second file, and would run those of another model without complaint."""
+    return str(zlib.crc32(xml.with_suffix(".bin").read_bytes()))
+
+
+def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
+    onnxruntime = load_library("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    options.log_severity_level = 4
+    # Idle threads that spin would take the cores that stereo matching needs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    content = path.read_bytes()
+    try:
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no other base.
+        raise _damaged(path) from error
+    text = session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
+    card = _checked_card(text, [side for entry in session.get_inputs() for side in entry.shape], path)
+
+    def run(image: NDArray[np.uint8]) -> Output:
+        xyxy, scores = session.run(None, {"image": image[None]})
+        return xyxy[0], scores[0]
+
+    return run, card
+
+
+def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
+    core = load_library("openvino").Core()
+    is_onnx = path.suffix.lower() == ".onnx"
+    checksum = None if is_onnx else weights_checksum(path)
+    try:
+        model = core.read_model(path)
+    except RuntimeError as error:
+        raise _damaged(path) from error
+
+    def stored(key: str) -> str | None:
+        place = ["framework", key] if is_onnx else [key]
+        return model.get_rt_info(place).astype(str) if model.has_rt_info(place) else None
+
+    shape = [side.get_max_length() for entry in model.inputs for side in entry.partial_shape]
+    card = _checked_card(stored(CARD_KEY), shape, path)
+    if checksum != stored(CHECKSUM_KEY):
+        raise InputError(f"{path.with_suffix('.bin')} is damaged, or from another export. Copy both files again.")
+    # Where the processor has bfloat16, OpenVINO would use it unasked, and move boxes by pixels.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+    compiled = core.compile_model(model, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
+    own = threading.local()
+
+    def run(image: NDArray[np.uint8]) -> Output:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+            own.image = own.request.get_input_tensor().data[0]
+        own.image[:] = image
+        xyxy, scores = own.request.infer().to_tuple()
+        return xyxy[0], scores[0]
+
+    return run, card

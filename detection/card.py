@@ -12,7 +12,7 @@ STRIDE = 32
 """A network's input is a multiple of this many pixels on each side."""
 
 MAX_INPUT_SIZE = 8192
-DEFAULT_THRESHOLD = 0.25
+InputSide = Annotated[int, Field(gt=0, le=MAX_INPUT_SIZE, multiple_of=STRIDE)]
 
 
 class ModelCard(BaseModel):
@@ -26,15 +26,14 @@ class ModelCard(BaseModel):
     """The fields of `detection.presets.DetectorConfig`."""
     class_names: Annotated[tuple[str, ...], Field(min_length=1)]
     channels: Literal[3, 8] = 3
-    input_size: Annotated[int, Field(gt=0, le=MAX_INPUT_SIZE, multiple_of=STRIDE)]
-    """The side of the square training input, in pixels."""
+    input_size: tuple[InputSide, InputSide]
+    """The network's (width, height) in pixels, for every runtime."""
     scale: Annotated[float, Field(gt=0)] = 1.0
     """Network pixels per image pixel in training: the median over the training images."""
     cropped: bool = False
-    """Whether training saw crops at `scale`. If not, it saw whole images whose longer side was `input_size`."""
+    """Whether the training images were held at `scale`, too large for one input. If not, each was made to fit."""
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...]
     """The least score that counts as a detection, for each class."""
-    nms_iou: Annotated[float, Field(gt=0, le=1)] = 0.6
     box_error: Annotated[float, Field(ge=0)] | None = None
     """The RMS error of a box's edge on held-out images, as a share of the box's side."""
 

@@ -1,0 +1,150 @@
+"""Training examples: random crops and zooms, Mosaic, Mixup, flips and colour changes.
+
+Every geometric step moves all channels together, so stereo input stays aligned.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from detection.card import COLOUR_CHANNELS
+from detection.data.dataset import Sample
+from detection.data.preprocessing import Size, fit_scale, padding, resize, scaled_size
+from stereo.support.progress import progress
+
+CACHE_BYTES = 2 * 2**30
+MIN_VISIBLE_SHARE = 0.25
+MIXUP_BETA = 32.0
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class Example(NamedTuple):
+    image: NDArray[np.uint8]
+    xyxy: NDArray[np.float32]
+    class_ids: NDArray[np.int64]
+    presence: NDArray[np.float32]
+    """For each box, its image's share in a Mixup blend, or 1."""
+
+
+class ScaledImages:
+    """Samples at the scale that the network sees them, kept in memory as far as `CACHE_BYTES` allows."""
+
+    def __init__(self, samples: Sequence[Sample], scales: Sequence[float]) -> None:
+        self.samples, self.scales = samples, scales
+        self._cache: dict[int, Example] = {}
+        self._free_bytes = CACHE_BYTES
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def fill(self) -> None:
+        """Read ahead, so that loader processes inherit the cache and a damaged image is found at once."""
+        for index in progress(range(len(self)), "Reading images"):
+            if self._free_bytes > 0:
+                self[index]
+
+    def __getitem__(self, index: int) -> Example:
+        if index in self._cache:
+            return self._cache[index]
+        sample = self.samples[index]
+        size = scaled_size(sample.size, self.scales[index])
+        xyxy = sample.xyxy * np.tile(np.divide(size, sample.size, dtype=np.float32), 2)
+        example = Example(resize(sample.read(), size), xyxy, sample.class_ids, np.ones(len(xyxy), np.float32))
+        if self._free_bytes > 0:
+            self._cache[index] = example
+            self._free_bytes -= example.image.nbytes
+        return example
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Draws examples of `size` from `images`. An example depends only on the generator that is passed in."""
+
+    images: ScaledImages
+    size: Size
+    mosaic: float = 1.0
+    mixup: float = 0.0
+    zoom: float = 1.4
+    """The largest factor by which an image grows or shrinks."""
+    colour: float = 1.0
+    flips: str = "horizontal"
+    focus: float = 0.0
+    """The chance that a crop is made to hold an object, which a random crop of a large image seldom does."""
+    overview: float = 0.0
+    """The chance of showing a large image whole, as the whole-image pass of tiled prediction does."""
+
+    def __call__(self, index: int, rng: Generator) -> Example:
+        example = self._compose(index, rng)
+        if rng.random() < self.mixup:
+            other = self._compose(int(rng.integers(len(self.images))), rng)
+            example = mix(example, other, rng.beta(MIXUP_BETA, MIXUP_BETA))
+        return example._replace(image=change_colours(example.image, self.colour, rng))
+
+    def _compose(self, index: int, rng: Generator) -> Example:
+        width, height = self.size
+        channels = self.images[index].image.shape[2]
+        canvas = np.empty((height, width, channels), np.uint8)
+        canvas[:] = np.tile(padding(channels), (width, 1))
+        whole = rng.random() < self.overview
+        regions = [(0, 0, width, height)]
+        if not whole and rng.random() < self.mosaic:
+            x, y = (rng.uniform(0.25, 0.75, 2) * self.size).astype(int)
+            regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+        indices = rng.permutation([index, *rng.integers(len(self.images), size=len(regions) - 1)])
+        labels = []
+        for (left, top, right, bottom), source in zip(regions, indices.tolist(), strict=True):
+            pasted = self._paste(self.images[source], canvas[top:bottom, left:right], whole, rng)
+            labels.append((pasted.xyxy + np.array([left, top] * 2, np.float32), pasted.class_ids, pasted.presence))
+        return Example(canvas, *(np.concatenate(parts) for parts in zip(*labels, strict=True)))
+
+    def _paste(self, source: Example, region: NDArray[np.uint8], whole: bool, rng: Generator) -> Example:
+        """Fill `region` from a random window of `source`. The returned boxes are in the region's pixels."""
+        full, room = np.array(source.image.shape[1::-1]), np.array(region.shape[1::-1])
+        zoom = self.zoom ** rng.uniform(-1, 1) * (fit_scale(tuple(full), self.size) if whole else 1)
+        window = np.clip(np.rint(room / zoom).astype(int), 1, full)
+        # Drawing past the ends and clipping shows the image's borders about as often as its middle.
+        start = rng.uniform(-0.25, 1.25, 2) * (full - window)
+        if len(source.xyxy) and rng.random() < self.focus:
+            start = rng.choice(source.xyxy).reshape(2, 2).mean(0) - rng.uniform(0.1, 0.9, 2) * window
+        x, y = start = np.clip(np.rint(start).astype(int), 0, full - window)
+        width, height = size = np.where(window < full, room, np.clip(np.rint(window * zoom).astype(int), 1, room))
+        patch = resize(source.image[y : y + window[1], x : x + window[0]], (int(width), int(height)))
+
+        boxes = (source.xyxy.reshape(-1, 2, 2) - start) * (size / window)
+        for axis, name in enumerate(("horizontal", "vertical")):
+            if self.flips in (name, "both") and rng.random() < 0.5:
+                patch = np.asarray(cv2.flip(patch, 1 - axis), np.uint8)
+                boxes[..., axis] = size[axis] - boxes[:, ::-1, axis]
+        visible = boxes.clip(0, size)
+        area, visible_area = ((corners[:, 1] - corners[:, 0]).prod(1) for corners in (boxes, visible))
+        kept = visible_area > MIN_VISIBLE_SHARE * np.minimum(area, size.prod())
+
+        left, top = corner = rng.integers(room - size + 1)
+        region[top : top + height, left : left + width] = patch
+        xyxy = (visible[kept] + corner).reshape(-1, 4).astype(np.float32)
+        return Example(region, xyxy, source.class_ids[kept], source.presence[kept])
+
+
+def mix(first: Example, second: Example, share: float) -> Example:
+    """Mixup: blend two images. Each one's boxes keep its share as a soft label."""
+    return Example(
+        np.asarray(cv2.addWeighted(first.image, share, second.image, 1 - share, 0), np.uint8),
+        np.concatenate([first.xyxy, second.xyxy]),
+        np.concatenate([first.class_ids, second.class_ids]),
+        np.concatenate([first.presence * share, second.presence * (1 - share)], dtype=np.float32),
+    )
+
+
+def change_colours(image: NDArray[np.uint8], strength: float, rng: Generator) -> NDArray[np.uint8]:
+    """Change brightness, saturation and white balance, alike in both cameras. Depth and validity stay as they are."""
+    gain, saturation, offset, *balance = rng.uniform(-1, 1, 6) * strength * (0.35, 0.5, 12, 0.04, 0.04, 0.04)
+    mixing = (1 + saturation) * np.eye(3) - saturation * LUMA
+    affine = np.c_[(1 + gain) * np.diag(np.add(1, balance)) @ mixing, np.full(3, offset)]
+    if image.shape[2] == COLOUR_CHANNELS:
+        return np.asarray(cv2.transform(image, affine), np.uint8)
+    return np.dstack([cv2.transform(image[..., :3], affine), cv2.transform(image[..., 3:6], affine), image[..., 6:]])

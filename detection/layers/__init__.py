@@ -1,0 +1,1 @@
+"""The building blocks of the networks, one idea a file."""

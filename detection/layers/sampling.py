@@ -1,0 +1,92 @@
+"""Layers that read a feature map at learnt positions: DySample and DCNv4."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+TAPS = 9
+
+
+def _grouped(values: Tensor, groups: int) -> Tensor:
+    """(images * groups, channels / groups, H, W), as float32: bfloat16 can't tell nearby positions apart."""
+    planar = values.to(torch.float32, memory_format=torch.contiguous_format)
+    return planar.reshape(-1, values.shape[1] // groups, *values.shape[2:])
+
+
+def _grid(x: Tensor, y: Tensor, values: Tensor) -> Tensor:
+    """Turn (images, groups, ...) pixel positions in `values` into what `grid_sample` takes."""
+    height, width = values.shape[2:]
+    return torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1).flatten(0, 1)
+
+
+def _as_layout_of(values: Tensor, model: Tensor) -> Tensor:
+    channels_last = model.is_contiguous(memory_format=torch.channels_last)
+    return values.to(model.dtype, memory_format=torch.channels_last) if channels_last else values.to(model.dtype)
+
+
+def _steps(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, dtype=torch.float32, device=like.device)
+
+
+class DySample(nn.Module):
+    """Doubles the resolution. Each group of channels moves its own sampling points away from the bilinear ones."""
+
+    def __init__(self, channels: int, groups: int = 4) -> None:
+        super().__init__()
+        self.offsets = nn.Conv2d(channels, 2 * groups * 4, 1)  # (x or y, group, sub-row, sub-column)
+        nn.init.normal_(self.offsets.weight, std=0.001)
+        nn.init.zeros_(self.offsets.get_parameter("bias"))
+
+    def forward(self, values: Tensor) -> Tensor:
+        images, channels, height, width = values.shape
+        dx, dy = (0.25 * F.pixel_shuffle(self.offsets(values).float().contiguous(), 2)).chunk(2, 1)
+        x, y = (_steps(2 * side, values) / 2 - 0.25 for side in (width, height))
+        grid = _grid(x + dx, y[:, None] + dy, values)
+        sampled = F.grid_sample(_grouped(values, dx.shape[1]), grid, padding_mode="border", align_corners=False)
+        return _as_layout_of(sampled.reshape(images, channels, 2 * height, 2 * width), values)
+
+
+Taps = list[tuple[Tensor, Tensor]]
+"""For each of the nine taps, where it samples and with what weight."""
+
+
+class DeformableTaps(nn.Module):
+    """Predicts, for each group and cell, DCNv4's nine (dx, dy) offsets followed by its nine unbounded weights."""
+
+    def __init__(self, channels: int, groups: int) -> None:
+        super().__init__()
+        self.offsets = nn.Conv2d(channels, groups * 3 * TAPS, 1)
+        nn.init.zeros_(self.offsets.weight)
+        # Equal weights, not zeros, so that the value path has a gradient from the first step.
+        self.offsets.get_parameter("bias").data = torch.tensor([0.0] * 2 * TAPS + [1 / TAPS] * TAPS).repeat(groups)
+
+    def forward(self, values: Tensor) -> Taps:
+        predicted = self.offsets(values).to(torch.float32, memory_format=torch.contiguous_format)
+        planes = predicted.unflatten(1, (-1, 3 * TAPS)).unbind(2)
+        x, y = _steps(values.shape[3], values), _steps(values.shape[2], values)[:, None]
+        return [
+            (
+                _grid(planes[2 * k] + (x + k // 3 - 1), planes[2 * k + 1] + (y + k % 3 - 1), values),
+                planes[2 * TAPS + k].flatten(0, 1)[:, None],
+            )
+            for k in range(TAPS)
+        ]
+
+
+def deformable_sum(values: Tensor, taps: Taps) -> Tensor:
+    """Sum each cell's weighted samples, which are zero outside the map. Tap by tap, the work stays in the cache."""
+    grouped = _grouped(values, taps[0][0].shape[0] // values.shape[0])
+    first, *others = (F.grid_sample(grouped, grid, align_corners=False) * weight for grid, weight in taps)
+    return _as_layout_of(sum(others, first).reshape(values.shape), values)
+
+
+class DCNv4(nn.Module):
+    """Deformable convolution, version 4, with the taps given from outside so that branches can share them."""
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.value = nn.Conv2d(channels, hidden, 1)
+        self.output = nn.Conv2d(hidden, channels, 1, bias=False)
+
+    def forward(self, values: Tensor, taps: Taps) -> Tensor:
+        return self.output(deformable_sum(self.value(values), taps))

@@ -1,0 +1,60 @@
+"""Backbones: an image in, feature maps at strides 4, 8, 16 and 32 out."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from detection.layers.convolution import SPPF, C2f, Conv, RepConv
+from detection.presets import DetectorConfig
+
+
+class Backbone(nn.Module):
+    """Four stages in series, each of which halves the resolution. `widths` are their outputs' channels."""
+
+    def __init__(self, stem: nn.Module, stages: Sequence[nn.Module], widths: Sequence[int]) -> None:
+        super().__init__()
+        self.stem = stem
+        self.stages = nn.ModuleList(stages)
+        self.widths = list(widths)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels = [self.stem(images)]
+        for stage in self.stages:
+            levels.append(stage(levels[-1]))
+        return levels[1:]
+
+
+def csp_backbone(config: DetectorConfig, channels: int) -> Backbone:
+    """YOLOv8's backbone."""
+    activation = config.activation
+    widths = [config.channels(width) for width in (64, 128, 256, 512, 1024)]
+    stages = [
+        nn.Sequential(
+            Conv(inputs, outputs, 3, 2, activation=activation),
+            C2f(outputs, outputs, config.repeats(depth), shortcut=True, activation=activation),
+        )
+        for (inputs, outputs), depth in zip(pairwise(widths), (3, 6, 6, 3), strict=True)
+    ]
+    stages[-1].append(SPPF(widths[-1], activation))
+    return Backbone(Conv(channels, widths[0], 3, 2, activation=activation), stages, widths[1:])
+
+
+def rep_backbone(config: DetectorConfig, channels: int) -> Backbone:
+    """A plain stack of 3x3 convolutions once folded, which is what int8 runtimes run fastest."""
+    activation = config.activation
+    widths = [config.channels(width) for width in (64, 128, 256, 384, 512)]
+    stages = [
+        nn.Sequential(
+            RepConv(inputs, outputs, 2, activation=activation)
+            if depth
+            else Conv(inputs, outputs, 3, 2, activation=activation),
+            *(
+                RepConv(outputs, outputs, shortcut=True, activation=activation)
+                for _ in range(depth and config.repeats(depth))
+            ),
+        )
+        for (inputs, outputs), depth in zip(pairwise(widths), (0, 3, 6, 6), strict=True)
+    ]
+    stages[-1].append(SPPF(widths[-1], activation))
+    return Backbone(Conv(channels, widths[0], 3, 2, activation=activation), stages, widths[1:])

@@ -1,0 +1,100 @@
+"""The head: class scores and a box for every cell of every level."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from detection.layers.convolution import Conv
+from detection.presets import DetectorConfig
+
+BINS = 16
+"""The distance from a cell's centre to each side of its box is a distribution over 0 to 15 strides."""
+
+
+class Prediction(NamedTuple):
+    """The network's raw output, with the cells of all levels in one row, finest level first."""
+
+    class_logits: Tensor  # (images, cells, classes)
+    side_logits: Tensor  # (images, cells, 4 * BINS): left, top, right, bottom
+    centres: Tensor  # (cells, 2) in pixels
+    strides: Tensor  # (cells, 1) in pixels
+    stage_similarity: Tensor | None = None  # What the stage-divergence loss lowers.
+
+
+def decode_boxes(side_logits: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
+    """Turn (..., 4 * BINS) logits into (..., 4) corner coordinates, by each side's expected distance."""
+    chances = side_logits.float().unflatten(-1, (4, BINS)).softmax(-1)
+    distances = chances @ torch.arange(BINS, dtype=chances.dtype, device=chances.device)
+    return distances * (strides * strides.new_tensor([-1, -1, 1, 1])) + torch.cat([centres, centres], -1)
+
+
+def _prior(classes: int, stride: int) -> float:
+    """The class logit to start from: the odds of five objects in a 640 px image."""
+    return math.log(5 / classes / (640 / stride) ** 2)
+
+
+def _output(inputs: int, outputs: int, bias: float) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, 1)
+    nn.init.constant_(layer.get_parameter("bias"), bias)
+    return layer
+
+
+class Head(nn.Module):
+    """`plain` is YOLOv8's: two 3x3 blocks for boxes and two for classes. `light` shares one block between both."""
+
+    def __init__(self, config: DetectorConfig, inputs: Sequence[int], strides: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.strides = list(strides)
+        activation = config.activation
+        stride8_width = inputs[self.strides.index(8)]
+
+        def branch(width: int, hidden: int, outputs: int, bias: float) -> nn.Sequential:
+            blocks = []
+            if config.head == "plain":
+                blocks = [Conv(width, hidden, 3, activation=activation), Conv(hidden, hidden, 3, activation=activation)]
+            return nn.Sequential(*blocks, _output(hidden if blocks else width, outputs, bias))
+
+        self.shared = nn.ModuleList(
+            Conv(width, width, 3, activation=activation) if config.head == "light" else nn.Identity()
+            for width in inputs
+        )
+        box_width = max(stride8_width // 4, min(4 * BINS, config.channels(256)))
+        self.sides = nn.ModuleList(branch(width, box_width, 4 * BINS, 1.0) for width in inputs)
+        self.classes = nn.ModuleList(
+            branch(width, max(stride8_width, min(classes, 100)), classes, _prior(classes, stride))
+            for width, stride in zip(inputs, strides, strict=True)
+        )
+
+    def outputs(self) -> list[nn.Module]:
+        """The last layers, whose widths the task fixes."""
+        return [list(branch.children())[-1] for branch in (*self.sides, *self.classes)]
+
+    @torch.no_grad()
+    def change_classes(self, sources: Sequence[int | None]) -> None:
+        """Take on new classes. Each keeps what was learnt for the old class that `sources` names, if any."""
+        for branch, stride in zip(self.classes, self.strides, strict=True):
+            name, old = list(branch.named_children())[-1]
+            new = _output(old.get_parameter("weight").shape[1], len(sources), _prior(len(sources), stride))
+            for place, source in enumerate(sources):
+                if source is not None:
+                    for fresh, learnt in zip(new.parameters(), old.parameters(), strict=True):
+                        fresh[place] = learnt[source]
+            branch.add_module(name, new)
+
+    def forward(self, levels: Sequence[Tensor]) -> Prediction:
+        levels = [shared(level) for shared, level in zip(self.shared, levels, strict=True)]
+
+        def by_cell(branches: nn.ModuleList) -> Tensor:
+            maps = [branch(level) for branch, level in zip(branches, levels, strict=True)]
+            return torch.cat([values.permute(0, 2, 3, 1).flatten(1, 2) for values in maps], 1)
+
+        centres, strides = [], []
+        for level, stride in zip(levels, self.strides, strict=True):
+            rows, columns = (torch.arange(side, device=level.device, dtype=torch.float32) for side in level.shape[2:])
+            y, x = torch.meshgrid(rows, columns, indexing="ij")
+            centres.append((torch.stack([x, y], -1).flatten(0, 1) + 0.5) * stride)
+            strides.append(torch.full_like(centres[-1][:, :1], stride))
+        return Prediction(by_cell(self.classes), by_cell(self.sides), torch.cat(centres), torch.cat(strides))

@@ -1,0 +1,90 @@
+"""The one network class behind every preset."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from detection.card import COLOUR_CHANNELS
+from detection.layers.convolution import fold
+from detection.layers.dyhead import DyHead
+from detection.layers.fem import FEM, DescriptorGates
+from detection.layers.mdcaf import MDCAF, stage_similarity
+from detection.models.backbones import csp_backbone, rep_backbone
+from detection.models.head import Head, Prediction, decode_boxes
+from detection.models.imagenet import mobilenetv4_backbone, resnet50d_backbone
+from detection.models.necks import NECKS
+from detection.presets import DetectorConfig, configure
+from stereo.support.errors import InputError
+
+BACKBONES = {
+    "csp": csp_backbone,
+    "rep": rep_backbone,
+    "mobilenetv4": mobilenetv4_backbone,
+    "resnet50d": resnet50d_backbone,
+}
+
+
+class Network(nn.Module):
+    """A detector with random weights.
+
+    Args:
+        preset: A name in `detection.presets.PRESETS`, or what `detection.presets.configure` returns.
+        channels: 3 for colour, or 8 for stereo input.
+    """
+
+    def __init__(self, preset: str | DetectorConfig, num_classes: int, channels: int = COLOUR_CHANNELS) -> None:
+        super().__init__()
+        if num_classes < 1:
+            raise InputError(f"A network needs at least one class, not {num_classes}.")
+        self.config = config = configure(preset) if isinstance(preset, str) else preset
+        self.channels = channels
+        self.strides = [4, 8, 16, 32] if config.stride4 else [8, 16, 32]
+        self.backbone = BACKBONES[config.backbone](config, channels)
+        widths = self.backbone.widths[-len(self.strides) :]
+        self.fem = FEM(self.backbone.widths) if config.fem else None
+        self.gates = DescriptorGates(self.fem.width, widths) if self.fem else None
+        self.neck = NECKS[config.neck](config, widths)
+        widths = self.neck.widths
+        self.dyhead = DyHead(widths[-3:], config.dyhead_blocks, config.dcn) if config.dyhead_blocks else None
+        widths = [*widths[:-3], *[widths[-3]] * 3] if self.dyhead else widths
+        parts = {
+            "channel": config.channel_attention,
+            "spatial": config.spatial_attention,
+            "axial": config.axial_attention,
+            "enhancer": config.enhancer,
+        }
+        self.mdcaf = nn.ModuleList(MDCAF(width, **parts) for width in widths if any(parts.values()))
+        self.head = Head(config, widths, self.strides, num_classes)
+
+    def forward(self, images: Tensor) -> Prediction:
+        """Predict from (images, channels, height, width) values in 0..1, with sides that are multiples of 32."""
+        pyramid = self.backbone(images)
+        levels = pyramid[-len(self.strides) :]
+        if self.fem and self.gates:
+            levels = self.gates(levels, self.fem(pyramid))
+        levels = self.neck(levels)
+        if self.dyhead:  # Never on the stride-4 level, where it would cost more than the rest of the network.
+            levels[-3:] = self.dyhead(levels[-3:])
+        similarities = []
+        for i, mdcaf in enumerate(self.mdcaf):
+            levels[i], states = mdcaf(levels[i])
+            if self.training and self.config.divergence and len(states) > 1:
+                similarities.append(stage_similarity(states))
+        return self.head(levels)._replace(stage_similarity=torch.stack(similarities).mean() if similarities else None)
+
+    def for_inference(self) -> nn.Module:
+        """A faster copy that returns (images, 4, cells) boxes in pixels and (images, classes, cells) scores."""
+        network = copy.deepcopy(self).eval()
+        fold(network)
+        return _Decoded(network).eval().requires_grad_(False)
+
+
+class _Decoded(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        raw = self.network(images)
+        return decode_boxes(raw.side_logits, raw.centres, raw.strides).mT, raw.class_logits.float().sigmoid().mT

@@ -1,0 +1,111 @@
+"""At what scale the network sees the images, and the batches of an epoch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from detection.card import STRIDE, ModelCard
+from detection.data.augmentation import Augmentation, ScaledImages
+from detection.data.dataset import Sample
+from detection.data.preprocessing import Size, fit_scale, input_size_for
+from detection.training.assigner import Targets
+from detection.training.recipe import Recipe
+
+DEFAULT_SIZE = 640
+LEAST_OBJECT_PX = 6
+"""If fitting whole images would shrink the small objects below this, the network sees crops instead."""
+CROPPED_OBJECT_PX = 12
+MAX_CROPS_AN_IMAGE = 8
+MOSAIC_SHARE_OF_EPOCHS = 0.75
+"""The last epochs show images as prediction will: one at a time, and close to their own scale."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    input_size: Size
+    fixed_scale: float | None
+    """Network pixels per image pixel, or None if each image is made to fit the input."""
+
+    def scale(self, sample: Sample) -> float:
+        return self.fixed_scale or fit_scale(sample.size, self.input_size)
+
+    def describe(self) -> str:
+        size = "{}x{} px".format(*self.input_size)
+        return f"in tiles of {size} at {self.fixed_scale:.2f} of full scale" if self.fixed_scale else f"at {size}"
+
+
+def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard | None = None) -> Framing:
+    """Fit whole images into the input, unless that would scale the smallest twentieth of the objects away."""
+    sizes = [sample.size for sample in samples]
+    default = max(earlier.input_size) if earlier else min(DEFAULT_SIZE, max(2 * STRIDE, *map(max, sizes)))
+    fitting = Framing(input_size_for(sizes, recipe.size or default), None)
+    if recipe.scale:
+        return replace(fitting, fixed_scale=recipe.scale)
+    sides = [np.sqrt((sample.xyxy[:, 2:] - sample.xyxy[:, :2]).prod(1)) for sample in samples]
+    fitted = [side * fitting.scale(sample) for side, sample in zip(sides, samples, strict=True)]
+    scale = min(1.0, CROPPED_OBJECT_PX / float(np.quantile(np.concatenate(sides), 0.05)))
+    if np.quantile(np.concatenate(fitted), 0.05) >= LEAST_OBJECT_PX or scale <= min(map(fitting.scale, samples)):
+        return fitting
+    return replace(fitting, fixed_scale=scale)
+
+
+class Batches(Dataset[tuple[Tensor, Targets]]):
+    """One process's share of the batches of `epoch`.
+
+    A batch depends only on the seed, the epoch and its number. So a resumed run, or one spread over several
+    processes, sees the same examples.
+    """
+
+    def __init__(
+        self, samples: Sequence[Sample], framing: Framing, recipe: Recipe, mixup: float, rank: int = 0, world: int = 1
+    ) -> None:
+        self.recipe, self.rank, self.world = recipe, rank, world
+        self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples])
+        size = (recipe.crop, recipe.crop) if recipe.crop else framing.input_size
+        crops = np.median([math.prod(s.size) * framing.scale(s) ** 2 for s in samples]) / math.prod(size)
+        outgrown = framing.fixed_scale and any(
+            ((s.xyxy[:, 2:] - s.xyxy[:, :2]) * framing.scale(s) > np.divide(size, 2)).any() for s in samples
+        )
+        self.examples = len(samples) * int(np.clip(round(crops), 1, MAX_CROPS_AN_IMAGE))
+        self.augmentation = Augmentation(
+            self.images,
+            size,
+            mosaic=recipe.mosaic,
+            mixup=mixup,
+            zoom=recipe.zoom,
+            colour=recipe.colour,
+            flips=recipe.flips,
+            focus=0.5 if crops >= 2 else 0.0,
+            overview=0.2 if outgrown else 0.0,
+        )
+        self.start_epoch(0)
+
+    def start_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+        self._order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.examples) % len(self.images)
+        self._draw = self.augmentation
+        if epoch >= MOSAIC_SHARE_OF_EPOCHS * self.recipe.epochs:
+            self._draw = replace(self.augmentation, mosaic=0.0, mixup=0.0, zoom=self.recipe.zoom**0.5)
+
+    def __len__(self) -> int:
+        return math.ceil(self.examples / self.recipe.batch)
+
+    def __getitem__(self, number: int) -> tuple[Tensor, Targets]:
+        """Return uint8 (images, height, width, channels) pixels and their objects. The last batch wraps around."""
+        places = range(number * self.recipe.batch, (number + 1) * self.recipe.batch)[self.rank :: self.world]
+        examples = [
+            self._draw(
+                int(self._order[place % self.examples]),
+                np.random.default_rng([self.recipe.seed, self._epoch, place + 1]),
+            )
+            for place in places
+        ]
+        images, xyxy, class_ids, presence = zip(*examples, strict=True)
+        image_ids = np.repeat(np.arange(len(examples)), [len(boxes) for boxes in xyxy])
+        labels = (torch.from_numpy(np.concatenate(parts)) for parts in (class_ids, xyxy, presence))
+        return torch.from_numpy(np.stack(images)), Targets(torch.from_numpy(image_ids), *labels)

@@ -1,0 +1,73 @@
+"""One step of learning, and an epoch of them."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from detection.models.network import Network
+from detection.training.assigner import Targets
+from detection.training.distillation import distillation_loss
+from detection.training.hardware import Hardware
+from detection.training.losses import Loss, detection_loss
+from detection.training.optimiser import Updater
+from stereo.support.errors import RigsightError
+
+
+class DivergedError(RigsightError):
+    """The loss or its gradients stopped being numbers."""
+
+
+class Learner:
+    """Turns batches into gradients, on any hardware."""
+
+    def __init__(
+        self,
+        network: Network,
+        hardware: Hardware,
+        *,
+        weights: Tensor | None = None,
+        teacher: Network | None = None,
+        freeze_norm: bool = False,
+    ) -> None:
+        self.network, self.hardware, self.teacher = network, hardware, teacher
+        self.weights = None if weights is None else weights.to(hardware.device)
+        for module in filter(None, (network, teacher)):
+            module.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.train()
+        for layer in network.modules():
+            if freeze_norm and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        self._forward = DistributedDataParallel(network) if hardware.world > 1 else network
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+
+    def backpropagate(self, pixels: Tensor, targets: Targets) -> Tensor:
+        """Leave the joint batch's gradients on the network. Returns the fields of `Loss`, summed over processes."""
+        hardware, config = self.hardware, self.network.config
+        images = pixels.to(hardware.device, non_blocking=True).permute(0, 3, 1, 2).to(hardware.dtype).div_(255)
+        with hardware.autocast():
+            prediction = self._forward(images)
+            with torch.no_grad():
+                taught = self.teacher(images[:, : self.teacher.channels]) if self.teacher else None
+        loss = detection_loss(prediction, Targets(*(t.to(hardware.device) for t in targets)), config, self.weights)
+        sums = hardware.total(torch.stack(loss))
+        total = loss.total if taught is None else loss.total + distillation_loss(prediction, taught)
+        # DDP averages the processes' gradients, and the joint batch needs their sum over the joint mass.
+        total = total * hardware.world / Loss(*sums).mass.clamp(min=1)
+        if prediction.stage_similarity is not None:
+            total = total + config.divergence * prediction.stage_similarity
+        self.scaler.scale(total).backward()
+        return sums
+
+    def run_epoch(self, batches: Iterable[tuple[Tensor, Targets]], updater: Updater) -> dict[str, float]:
+        """Learn from each batch. Returns the mean losses, and the mean IoU of the assigned boxes."""
+        sums = torch.zeros(len(Loss._fields))
+        for pixels, targets in batches:
+            batch_sums = self.backpropagate(pixels, targets).cpu()
+            # With float16, the scaler expects an overflow now and then, and skips that step.
+            if not batch_sums.isfinite().all() or not (updater.apply(self.scaler) or self.scaler.is_enabled()):
+                raise DivergedError(f"The loss or its gradient stopped being a number at step {updater.step + 1}.")
+            sums += batch_sums
+        means = Loss(*(sums / Loss(*sums).mass.clamp(min=1e-9)))
+        return {name: float(getattr(means, name)) for name in ("box", "cls", "dfl", "iou")}

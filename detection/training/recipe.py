@@ -1,0 +1,60 @@
+"""The settings of a training run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
+
+from detection.card import MAX_INPUT_SIZE, STRIDE
+from detection.presets import DEFAULT_PRESET, configure, first_problem
+from stereo.support.errors import InputError
+
+_Side = Annotated[int, Field(ge=2 * STRIDE, le=MAX_INPUT_SIZE)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Absolute = Annotated[Path, AfterValidator(Path.resolve)]
+
+
+class Recipe(BaseModel):
+    """docs/training.md explains each setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str | None = None
+    switches: dict[str, Any] = {}
+    imagenet: StrictBool | _Absolute = True
+    start: _Absolute | None = None
+    prune: Annotated[float, Field(ge=0, le=0.9)] = 0.0
+    teacher: _Absolute | None = None
+
+    size: _Side | None = None
+    scale: Annotated[float, Field(gt=0, le=8)] | None = None
+    crop: Annotated[_Side, Field(multiple_of=STRIDE)] | None = None
+
+    epochs: Annotated[int, Field(ge=1)] = 100
+    batch: Annotated[int, Field(ge=1)] = 16
+    learning_rate: Annotated[float, Field(gt=0)] = 0.015
+    patience: Annotated[int, Field(ge=1)] = 50
+    hold_out: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    freeze_norm: bool = False
+
+    mosaic: _Share = 1.0
+    zoom: Annotated[float, Field(ge=1, le=4)] = 1.4
+    colour: Annotated[float, Field(ge=0, le=2)] = 1.0
+    flips: Literal["none", "horizontal", "vertical", "both"] = "horizontal"
+
+
+def read_recipe(settings: dict[str, Any]) -> Recipe:
+    """Check settings, and put any mistake into a plain sentence."""
+    if unknown := sorted(settings.keys() - Recipe.model_fields.keys()):
+        raise InputError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(Recipe.model_fields)}.")
+    try:
+        recipe = Recipe(**settings)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
+    if recipe.prune and recipe.start is None:
+        raise InputError("Pruning needs a trained model. Name its run with --start (start= in Python).")
+    if recipe.start and recipe.model:
+        raise InputError("A run that starts from a trained model keeps that model's design. Leave the preset out.")
+    configure(recipe.model or DEFAULT_PRESET, **recipe.switches)
+    return recipe

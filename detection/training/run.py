@@ -1,0 +1,102 @@
+"""A run folder: the best model so far, the record of the run, and the checkpoint to resume from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+from torch import Tensor
+
+from detection.models.tensors import read_tensors, write_tensors
+from detection.presets import first_problem
+from detection.training.recipe import Recipe, read_recipe
+from stereo.support.errors import InputError
+from stereo.support.files import write_file
+
+RECORD_NAME = "run.json"
+CHECKPOINT_NAME = "checkpoint.safetensors"
+
+
+class Scores(BaseModel):
+    images: int
+    map50: float
+    map50_95: float
+    ap50: dict[str, float | None]
+
+
+class Epoch(BaseModel):
+    """Mean losses and IoU on the training batches. The mAPs are those of the held-out slice, where it was scored."""
+
+    epoch: int
+    box: float
+    cls: float
+    dfl: float
+    iou: float
+    cpu_s: float
+    map50: float | None = None
+    map50_95: float | None = None
+
+    @property
+    def fitness(self) -> float:
+        return -1.0 if self.map50 is None or self.map50_95 is None else self.map50 + self.map50_95
+
+    def describe(self, epochs: int) -> str:
+        losses = f"Epoch {self.epoch}/{epochs}: box {self.box:.3f}, class {self.cls:.3f}, DFL {self.dfl:.3f}"
+        held_out = "" if self.map50 is None else f"; held-out mAP50 {self.map50:.1%}, mAP50-95 {self.map50_95:.1%}"
+        return f"{losses}, IoU {self.iou:.3f}{held_out} ({self.cpu_s:.0f} CPU s)"
+
+
+class Run(BaseModel):
+    """What `run.json` holds, and `train` returns."""
+
+    version: Literal[1] = 1
+    data: Path | None
+    data_digest: str
+    seed: int
+    recipe: Recipe
+    history: list[Epoch] = []
+    finished: bool = False
+    validation: Scores | None = None
+    """The saved model's scores on the validation split, which decides nothing."""
+
+    @property
+    def best(self) -> Epoch | None:
+        """The epoch whose weights are saved: the last of those that scored highest."""
+        return max((e for e in reversed(self.history) if e.map50 is not None), key=lambda e: e.fitness, default=None)
+
+    def save(self, folder: Path, state: Mapping[str, Tensor] | None = None) -> None:
+        """Write the record. The checkpoint holds its own copy, so that the two can't disagree after a crash."""
+        text = self.model_dump_json(indent=1)
+        if state is not None:
+            write_tensors(folder / CHECKPOINT_NAME, state, {"run": text}, overwrite=True)
+        write_file(folder / RECORD_NAME, text, overwrite=True)
+        if state is None:
+            (folder / CHECKPOINT_NAME).unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, folder: Path) -> tuple[Self, dict[str, Tensor] | None]:
+        """Read a run's record, and its checkpoint if it has one."""
+        path, state = folder / CHECKPOINT_NAME, None
+        if path.exists():
+            state, header = read_tensors(path)
+            text = header.get("run", "").encode()
+        elif (path := folder / RECORD_NAME).exists():
+            text = path.read_bytes()
+        else:
+            raise InputError(f"{folder} holds no run to resume. Check the path, or start a new run.")
+        try:
+            return cls.model_validate_json(text), state
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged, or from a newer Rigsight. {first_problem(error)}") from error
+
+
+def resumed_recipe(run: Run, settings: dict[str, Any]) -> Recipe:
+    """The run's own recipe. Settings may repeat it, but not change it: the schedule so far depended on them."""
+    asked = read_recipe(run.recipe.model_dump() | settings)
+    for name in settings:
+        if getattr(asked, name) != getattr(run.recipe, name):
+            raise InputError(
+                f"The run began with {name} {getattr(run.recipe, name)}, and can't resume with {settings[name]}. "
+                "Leave that setting out, or begin a new run from its weights with --start."
+            )
+    return run.recipe

@@ -1,0 +1,192 @@
+"""A training run, from a data set to a run folder."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from detection.card import ModelCard
+from detection.data import Dataset, load_dataset, split_samples
+from detection.evaluation.thresholds import DEFAULT_THRESHOLD
+from detection.models.files import MODEL_NAME, load_model, save_model
+from detection.training.batches import Batches, choose_framing
+from detection.training.hardware import Hardware, open_hardware
+from detection.training.learner import DivergedError, Learner
+from detection.training.losses import class_weights
+from detection.training.optimiser import Updater
+from detection.training.recipe import read_recipe
+from detection.training.run import Epoch, Run, resumed_recipe
+from detection.training.start import load_teacher, starting_network
+from detection.training.validation import calibrated, detect_all, score
+from stereo.support.errors import InputError
+from stereo.support.files import PathLike, refuse_existing
+from stereo.support.progress import progress
+
+logger = logging.getLogger(__name__)
+
+VALIDATIONS = 10
+"""How often a run scores the held-out slice, and at least once in this many epochs."""
+
+
+def train(
+    data: PathLike | Dataset,
+    output: PathLike,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    float32: bool = False,
+    on_epoch: Callable[[Epoch], None] | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a detector, and write it to the folder `output`, which `Detector.load` takes.
+
+    The checkpoint and the thresholds are chosen on a slice of the training split. The validation split is scored
+    once, at the end.
+
+    Args:
+        resume: Go on from `output`'s last checkpoint, with the settings that it began with.
+        float32: Do without mixed precision.
+        on_epoch: Called with each epoch's figures, once its checkpoint is written.
+        settings: The fields of `Recipe`, such as `model="edge", epochs=30, size=320`.
+    """
+    output = Path(output)
+    earlier, state = Run.load(output) if resume else (None, None)
+    recipe = resumed_recipe(earlier, settings) if earlier else read_recipe(settings)
+    if output.is_file():
+        raise InputError(f"{output} is a file. Give the name of a folder to write into.")
+    refuse_existing(output, overwrite=overwrite or resume)
+
+    dataset = data if isinstance(data, Dataset) else load_dataset(data)
+    digest = _digest(dataset)
+    if earlier and earlier.data_digest != digest:
+        raise InputError(
+            f"The training images or labels have changed since {output} began, so it can't be resumed. "
+            f"Begin a new run from its weights with --start {output}."
+        )
+    source = None if isinstance(data, Dataset) else Path(data).resolve()
+    run = earlier or Run(data=source, data_digest=digest, seed=recipe.seed, recipe=recipe)
+    if run.finished:
+        return run
+    with open_hardware(device, float32=float32) as hardware:
+        trainer = _Trainer(run, dataset, output, hardware)
+        if state:
+            trainer.restore(state)
+        return trainer.fit(on_epoch)
+
+
+def _digest(dataset: Dataset) -> str:
+    labels = [(s.path.name, s.size, s.xyxy.tolist(), s.class_ids.tolist()) for s in dataset.train]
+    return hashlib.sha256(repr((dataset.class_names, labels)).encode()).hexdigest()
+
+
+class _Trainer:
+    def __init__(self, run: Run, dataset: Dataset, output: Path, hardware: Hardware) -> None:
+        self.run, self.dataset, self.output, self.hardware = run, dataset, output, hardware
+        recipe = run.recipe
+        if recipe.batch < hardware.world:
+            raise InputError(f"A batch of {recipe.batch} can't be shared by {hardware.world} processes. Raise it.")
+        if not any(len(sample.xyxy) for sample in dataset.train):
+            raise InputError("No training image has a labelled object. Check that the labels lie with the images.")
+        samples, self.held_out = split_samples(dataset.train, recipe.hold_out)
+        if not any(len(sample.xyxy) for sample in samples):
+            raise InputError("Too few training images have a labelled object. Label more of them.")
+
+        start = starting_network(recipe, dataset)
+        network = start.network
+        framing = choose_framing(samples, recipe, start.card)
+        self.batches = Batches(samples, framing, recipe, network.config.mixup, hardware.rank, hardware.world)
+        self.card = ModelCard(
+            preset=start.preset,
+            class_names=dataset.class_names,
+            channels=dataset.channels,  # type: ignore[arg-type]
+            input_size=framing.input_size,
+            scale=float(np.median(self.batches.images.scales)),
+            cropped=framing.fixed_scale is not None,
+            thresholds=(DEFAULT_THRESHOLD,) * len(dataset.class_names),
+        )
+        counts = np.bincount(np.concatenate([s.class_ids for s in samples]), minlength=len(dataset.class_names))
+        self.learner = Learner(
+            network,
+            hardware,
+            weights=class_weights(torch.from_numpy(counts)) if network.config.class_weights else None,
+            teacher=load_teacher(recipe, dataset),
+            freeze_norm=recipe.freeze_norm,
+        )
+        steps = recipe.epochs * len(self.batches)
+        self.updater = Updater(network, recipe.learning_rate, steps, hardware.dtype, start.trained_part)
+        self._say(
+            f"Training {start.preset} on {len(samples)} images, with {len(self.held_out)} more held out, "
+            f"{framing.describe()}, on the {hardware.device.type.upper()} in {str(hardware.dtype).split('.')[1]}."
+        )
+
+    def _say(self, message: str) -> None:
+        if self.hardware.leads:
+            logger.info(message)
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.updater.restore(state)
+        self._say(f"Resuming after epoch {len(self.run.history)}.")
+
+    def fit(self, on_epoch: Callable[[Epoch], None] | None) -> Run:
+        run, leads = self.run, self.hardware.leads
+        self.batches.images.fill()
+        while len(run.history) < run.recipe.epochs and not self._stalled():
+            epoch = self._epoch(len(run.history))
+            run.history.append(epoch)
+            if leads:
+                run.save(self.output, self.updater.state())
+            self._say(epoch.describe(run.recipe.epochs))
+            if on_epoch:
+                on_epoch(epoch)
+        run.finished = True
+        if leads:
+            if self.dataset.val:
+                detections = detect_all(*load_model(self.output), self.dataset.val)
+                run.validation = score(self.dataset.val, detections, self.card.class_names)
+            run.save(self.output)
+        return self.hardware.from_leader(run)
+
+    def _stalled(self) -> bool:
+        best = self.run.best
+        stalled = best is not None and len(self.run.history) - best.epoch >= self.run.recipe.patience
+        if stalled and self.run.history[-1].map50 is not None:
+            self._say(f"Stopping early: the held-out score hasn't risen in {self.run.recipe.patience} epochs.")
+            return True
+        return False
+
+    def _epoch(self, index: int) -> Epoch:
+        started, epochs, hardware = time.process_time(), self.run.recipe.epochs, self.hardware
+        self.batches.start_epoch(index)
+        loader = DataLoader(
+            self.batches, None, num_workers=hardware.loader_workers, pin_memory=hardware.device.type == "cuda"
+        )
+        try:
+            shown = progress(loader, f"Epoch {index + 1} of {epochs}") if hardware.leads else loader
+            means = self.learner.run_epoch(shown, self.updater)
+        except DivergedError as error:
+            kept = f"{self.output} keeps the checkpoint of epoch {index}. " if index else ""
+            raise DivergedError(f"{error} {kept}Train again with a lower learning rate, or in float32.") from error
+        epoch = Epoch(epoch=index + 1, cpu_s=0, **means)
+        interval = max(1, min(epochs // VALIDATIONS, VALIDATIONS, self.run.recipe.patience))
+        if hardware.leads and (epochs - epoch.epoch) % interval == 0:
+            self._validate(epoch)
+        epoch.cpu_s = time.process_time() - started
+        return hardware.from_leader(epoch)
+
+    def _validate(self, epoch: Epoch) -> None:
+        """Score the averaged weights on the held-out slice, and save them if none scored higher."""
+        network, best = self.updater.average, self.run.best
+        detections = detect_all(network, self.card, self.held_out)
+        scores = score(self.held_out, detections, self.card.class_names)
+        epoch.map50, epoch.map50_95 = scores.map50, scores.map50_95
+        if best is None or epoch.fitness >= best.fitness:
+            card = calibrated(self.card, self.held_out, detections)
+            save_model(self.output / MODEL_NAME, network, card, overwrite=True)

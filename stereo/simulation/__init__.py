@@ -6,7 +6,7 @@ from stereo.simulation.rendering import View, render
 from stereo.simulation.rigs import stereo_rig
 from stereo.simulation.scene import Defect, Light, Scene, Surface
 from stereo.simulation.source import SimulatedSource
-from stereo.simulation.storage import save_simulation
+from stereo.simulation.storage import describe_defects, save_simulation
 from stereo.simulation.targets import board_poses, board_scene, facing_pose, plane_scene, sagged_points_m
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "board_poses",
     "board_scene",
     "cabinet_scene",
+    "describe_defects",
     "facing_pose",
     "plane_scene",
     "render",

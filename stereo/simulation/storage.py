@@ -37,7 +37,8 @@ def save_simulation(
             view = views[source.names[0]]
             np.save(draft / "true_depth" / f"{frames.key}.npy", view.z_m)
             write_yolo_labels(view, draft / "labels" / f"{frames.key}.txt")
-            frame_sets.append({"key": frames.key, **_truth(scene, view)})
+            pose = scene.rig_from_scene.matrix.tolist()
+            frame_sets.append({"key": frames.key, "rig_from_scene": pose, "defects": describe_defects(scene, view)})
         source.rig.save(draft / "true_rig.json")
         (draft / "labels" / "classes.txt").write_text("\n".join(DEFECT_LABELS) + "\n")
         (draft / "truth.json").write_text(json.dumps({"version": TRUTH_VERSION, "frame_sets": frame_sets}, indent=2))
@@ -52,8 +53,9 @@ def write_yolo_labels(view: View, path: Path) -> None:
     np.savetxt(path, rows, fmt="%d %.6f %.6f %.6f %.6f")
 
 
-def _truth(scene: Scene, view: View) -> dict[str, Any]:
-    defects = [
+def describe_defects(scene: Scene, view: View) -> list[dict[str, Any]]:
+    """The truth about each defect in sight, ready for JSON."""
+    return [
         {
             "label": defect.label,
             "xyxy": box.tolist(),
@@ -63,4 +65,3 @@ def _truth(scene: Scene, view: View) -> dict[str, Any]:
         }
         for defect, box in zip(view.defects, view.xyxy, strict=True)
     ]
-    return {"rig_from_scene": scene.rig_from_scene.matrix.tolist(), "defects": defects}

@@ -26,6 +26,8 @@ class ModelCard(BaseModel):
     """The fields of `detection.presets.DetectorConfig`."""
     class_names: Annotated[tuple[str, ...], Field(min_length=1)]
     channels: Literal[3, 8] = 3
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    """The bits that the sensor filled, if the training images were 16-bit files."""
     input_size: tuple[InputSide, InputSide]
     """The network's (width, height) in pixels, for every runtime."""
     scale: Annotated[float, Field(gt=0)] = 1.0

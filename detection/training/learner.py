@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from detection.layers.convolution import NORM_MOMENTUM
 from detection.models.network import Network
 from detection.training.assigner import Targets
 from detection.training.distillation import distillation_loss
@@ -36,9 +37,9 @@ class Learner:
         for module in filter(None, (network, teacher)):
             module.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         network.train()
-        for layer in network.modules():
-            if freeze_norm and isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
+        self._norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+        for layer in self._norms:
+            layer.train(not freeze_norm)
         self._forward = DistributedDataParallel(network) if hardware.world > 1 else network
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
 
@@ -64,6 +65,8 @@ class Learner:
         """Learn from each batch. Returns the mean losses, and the mean IoU of the assigned boxes."""
         sums = torch.zeros(len(Loss._fields))
         for pixels, targets in batches:
+            for layer in self._norms:  # A short run would end before a slow average forgot its start.
+                layer.momentum = max(NORM_MOMENTUM, 4 / (updater.step + 4))
             batch_sums = self.backpropagate(pixels, targets).cpu()
             # With float16, the scaler expects an overflow now and then, and skips that step.
             if not batch_sums.isfinite().all() or not (updater.apply(self.scaler) or self.scaler.is_enabled()):

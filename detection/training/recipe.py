@@ -26,6 +26,8 @@ class Recipe(BaseModel):
     prune: Annotated[float, Field(ge=0, le=0.9)] = 0.0
     teacher: _Absolute | None = None
 
+    images: _Absolute | None = None
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     size: _Side | None = None
     scale: Annotated[float, Field(gt=0, le=8)] | None = None
     crop: Annotated[_Side, Field(multiple_of=STRIDE)] | None = None

@@ -51,6 +51,7 @@ class Run(BaseModel):
 
     version: Literal[1] = 1
     data: Path | None
+    images: Path | None
     data_digest: str
     seed: int
     recipe: Recipe

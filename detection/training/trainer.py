@@ -64,7 +64,9 @@ def train(
         raise InputError(f"{output} is a file. Give the name of a folder to write into.")
     refuse_existing(output, overwrite=overwrite or resume)
 
-    dataset = data if isinstance(data, Dataset) else load_dataset(data)
+    dataset = (
+        data if isinstance(data, Dataset) else load_dataset(data, images=recipe.images, bit_depth=recipe.bit_depth)
+    )
     digest = _digest(dataset)
     if earlier and earlier.data_digest != digest:
         raise InputError(
@@ -72,7 +74,7 @@ def train(
             f"Begin a new run from its weights with --start {output}."
         )
     source = None if isinstance(data, Dataset) else Path(data).resolve()
-    run = earlier or Run(data=source, data_digest=digest, seed=recipe.seed, recipe=recipe)
+    run = earlier or Run(data=source, images=recipe.images, data_digest=digest, seed=recipe.seed, recipe=recipe)
     if run.finished:
         return run
     with open_hardware(device, float32=float32) as hardware:
@@ -107,6 +109,7 @@ class _Trainer:
             preset=start.preset,
             class_names=dataset.class_names,
             channels=dataset.channels,  # type: ignore[arg-type]
+            bit_depth=dataset.bit_depth,
             input_size=framing.input_size,
             scale=float(np.median(self.batches.images.scales)),
             cropped=framing.fixed_scale is not None,

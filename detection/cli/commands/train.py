@@ -47,6 +47,8 @@ def train(
     start: Annotated[Path | None, typer.Option(help="Fine-tune this run or model, also to new classes.")] = None,
     prune: Annotated[float | None, typer.Option(help="First remove this share of the FLOPs of --start.")] = None,
     teacher: Annotated[Path | None, typer.Option(help="Distil from this run or model.")] = None,
+    images: Annotated[Path | None, typer.Option(help="The folder of images, if it lies apart from the labels.")] = None,
+    bit_depth: Annotated[int | None, typer.Option(help="The bits that the sensor fills in 16-bit files.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     float32: Annotated[bool, typer.Option("--float32", help="Do without mixed precision.")] = False,
     resume: Annotated[
@@ -74,6 +76,8 @@ def train(
         "start": start,
         "prune": prune,
         "teacher": teacher,
+        "images": images,
+        "bit_depth": bit_depth,
     }
     settings = {name: value for name, value in given.items() if value is not None}
     if not resume:

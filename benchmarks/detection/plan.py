@@ -1,0 +1,86 @@
+"""Every training run of the benchmark, most telling first, and the data that each one uses."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detection.data import Dataset, load_dataset
+
+SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224, "colour": 640, "stereo": 640}
+SHORT = 10
+
+
+@dataclass(frozen=True)
+class Planned:
+    data: str
+    label: str
+    settings: dict[str, Any]
+    uses: dict[str, str] = field(default_factory=dict)
+    """Settings whose value is the folder of another planned run."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.data}_{self.label}"
+
+
+def run(data: str, model: str, label: str = "", **settings: Any) -> Planned:
+    crop = {"crop": 256} if data in ("colour", "stereo") else {}
+    return Planned(data, label or model, {"model": model, "epochs": 30, "size": SIZES[data]} | crop | settings)
+
+
+def ablation(model: str, label: str, **switches: Any) -> Planned:
+    return run("neu", model, f"short-{label}", epochs=SHORT, switches=switches)
+
+
+def pruned(data: str) -> Planned:
+    return Planned(data, "yolov8n-pruned", {"prune": 0.5, "epochs": 15}, {"start": f"{data}_yolov8n"})
+
+
+SD_FPN = {"neck": "bifpn", "stride4": True, "dysample": True, "sdi": True, "head": "light"}
+MDCAF = {"channel_attention": True, "spatial_attention": True, "axial_attention": True, "enhancer": True}
+PLAN = [
+    *(run(data, model) for model in ("yolov8n", "edge", "improved-n", "mdcaf-n") for data in ("deeppcb", "neu")),
+    pruned("neu"),
+    pruned("deeppcb"),
+    run("neu-200", "yolov8n"),
+    run("neu-200", "mobile"),
+    run("neu-200", "edge"),
+    run("neu-rare", "yolov8n"),
+    run("neu-rare", "mdcaf-n"),
+    run("colour", "edge"),
+    run("stereo", "edge"),
+    run("stereo", "dual-r50"),
+    run("stereo", "yolov8s", "yolov8-on-r50", switches={"backbone": "resnet50d"}),
+    *(run("neu", model, f"{model}-seed{n}", seed=n) for n in (1, 2) for model in ("yolov8n", "improved-n", "mdcaf-n")),
+    ablation("yolov8n", "baseline"),
+    ablation("yolov8n", "sd-fpn", **SD_FPN),
+    ablation("yolov8n", "dyhead", dyhead_blocks=1, dcn=True),
+    ablation("yolov8n", "focaler-piou", box_loss="focaler_piou"),
+    ablation("improved-n", "improved"),
+    *(ablation("improved-n", f"improved-no-{name}", **{name: False}) for name in ("stride4", "dysample", "sdi", "dcn")),
+    ablation("yolov8n", "mdcaf-alone", **MDCAF),
+    ablation("yolov8n", "mixup", mixup=0.15),
+    ablation("yolov8n", "class-weights", class_weights=True),
+    ablation("mdcaf-n", "mdcaf"),
+    *(ablation("mdcaf-n", f"mdcaf-no-{name}", **{name: 0}) for name in (*MDCAF, "divergence")),
+]
+
+
+def open_data(name: str, data: Path, work: Path) -> Dataset | Path:
+    """A set of `SIZES`. `data` holds the folders deeppcb and neu-det; simulated sets are rendered into `work`."""
+    if name in ("colour", "stereo"):
+        from cabinets import cabinet_dataset
+
+        return cabinet_dataset(work / "cabinets", stereo=name == "stereo")
+    folder = data / ("deeppcb" if name == "deeppcb" else "neu-det")
+    if name in ("deeppcb", "neu"):
+        return folder
+    dataset = load_dataset(folder)
+    shuffled = [dataset.train[i] for i in np.random.default_rng(0).permutation(len(dataset.train))]
+    if name == "neu-200":
+        return replace(dataset, train=tuple(shuffled[:200]))
+    scratched = [sample for sample in shuffled if dataset.class_names.index("scratches") in sample.class_ids]
+    dropped = set(scratched[len(scratched) // 10 :])
+    return replace(dataset, train=tuple(sample for sample in dataset.train if sample not in dropped))

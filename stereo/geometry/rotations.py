@@ -40,3 +40,18 @@ def nearest_rotation(matrices: Floats) -> Floats:
     left, _, right = np.linalg.svd(matrices)
     left[..., 2] *= np.linalg.det(left @ right)[..., None]
     return left @ right
+
+
+def rigid_matrix(rotations: Floats, translations: ArrayLike) -> Floats:
+    """Join (..., 3, 3) rotations and (..., 3) translations into (..., 4, 4) rigid motions."""
+    matrices = np.zeros((*rotations.shape[:-2], 4, 4))
+    matrices[..., :3, :3], matrices[..., :3, 3], matrices[..., 3, 3] = rotations, translations, 1.0
+    return matrices
+
+
+def align_points(source: Floats, target: Floats, weights: Floats | None = None) -> Floats:
+    """Find the (4, 4) rigid motion that takes (N, 3) `source` points closest to `target`."""
+    shares = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
+    source_centre, target_centre = shares @ source, shares @ target
+    rotation = nearest_rotation((target - target_centre).T * shares @ (source - source_centre))
+    return rigid_matrix(rotation, target_centre - rotation @ source_centre)

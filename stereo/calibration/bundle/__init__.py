@@ -1,0 +1,1 @@
+"""Bundle adjustment: cameras, the poses of what they saw and its shape, fitted to pixels."""

@@ -1,0 +1,124 @@
+"""The two loops over every observation: residuals, and the normal equations from analytic Jacobians."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from stereo.geometry.arrays import Floats
+from stereo.geometry.lens import lens_jacobian, project_point
+from stereo.geometry.lens_models import EQUIDISTANT, LENS_PARAMETERS
+
+_kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract"})
+_inlined = njit(cache=True, error_model="numpy", forceinline=True, fastmath={"contract"})
+
+_BEHIND_PX = 1e6
+
+
+@_inlined
+def _move(pose: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
+    )
+
+
+@_inlined
+def _write_pose_columns(
+    jacobian: Floats, row: int, first: int, point: tuple[float, float, float], slope: tuple[float, float, float]
+) -> None:
+    """Write the derivatives by a small turn and a shift of the point's frame, given `slope` by the point itself."""
+    jacobian[row, first] = point[1] * slope[2] - point[2] * slope[1]
+    jacobian[row, first + 1] = point[2] * slope[0] - point[0] * slope[2]
+    jacobian[row, first + 2] = point[0] * slope[1] - point[1] * slope[0]
+    jacobian[row, first + 3], jacobian[row, first + 4], jacobian[row, first + 5] = slope
+
+
+@_kernel
+def residuals_px(intrinsics: Floats, camera_from_board: Floats, points: Floats, pixels: Floats) -> Floats:
+    """Give projected minus observed pixels, (cameras, views, points, 2); NaN where unseen."""
+    residuals = np.empty_like(pixels)
+    for camera in range(pixels.shape[0]):
+        lens = intrinsics[camera]
+        for view in range(pixels.shape[1]):
+            pose, seen, out = camera_from_board[camera, view], pixels[camera, view], residuals[camera, view]
+            for point in range(len(points)):
+                x, y, z = _move(pose, points[point, 0], points[point, 1], points[point, 2])
+                u, v = project_point(lens, x, y, z)[:2] if z > 0 or lens[EQUIDISTANT] else (_BEHIND_PX, _BEHIND_PX)
+                out[point, 0], out[point, 1] = u - seen[point, 0], v - seen[point, 1]
+    return residuals
+
+
+@_kernel
+def accumulate(
+    intrinsics: Floats,
+    camera_from_board: Floats,
+    points: Floats,
+    modes: Floats,
+    residuals: Floats,
+    weights: Floats,
+    slots: NDArray[np.intp],
+    columns: NDArray[np.intp],
+    folds: NDArray[np.intp],
+    own: Floats,
+    coupling: Floats,
+    shared: Floats,
+) -> None:
+    """Add each image's [J r]ᵀ·W·[J r] into `own`, `coupling` and `shared`, the blocks of `NormalEquations`.
+
+    An image's Jacobian has columns for the board's pose, the camera's pose, the lens's `slots`, the shape's `modes`
+    (points, 3, K) and the residual. `columns` says where each after the board's pose goes, or -1 if it is fixed.
+    """
+    first_mode = 12 + len(slots)
+    width = first_mode + modes.shape[2] + 1
+    jacobian = np.empty((2 * len(points), width))
+    gram = np.empty((width, width))
+    by_lens = np.empty(LENS_PARAMETERS)
+    for camera in range(weights.shape[0]):
+        lens, column_of = intrinsics[camera], columns[camera]
+        for view in range(weights.shape[1]):
+            pose = camera_from_board[camera, view]
+            row = 0
+            for point in range(len(points)):
+                if weights[camera, view, point] == 0:
+                    continue
+                scale = np.sqrt(weights[camera, view, point])
+                on_board = points[point, 0], points[point, 1], points[point, 2]
+                in_camera = _move(pose, *on_board)
+                projected, lens_rows = project_point(lens, *in_camera), lens_jacobian(lens, *in_camera)
+                for axis in range(2):
+                    dx, dy, dz = projected[2:5] if axis == 0 else projected[5:8]
+                    dx, dy, dz = dx * scale, dy * scale, dz * scale
+                    bx = dx * pose[0, 0] + dy * pose[1, 0] + dz * pose[2, 0]
+                    by = dx * pose[0, 1] + dy * pose[1, 1] + dz * pose[2, 1]
+                    bz = dx * pose[0, 2] + dy * pose[1, 2] + dz * pose[2, 2]
+                    _write_pose_columns(jacobian, row, 0, on_board, (bx, by, bz))
+                    _write_pose_columns(jacobian, row, 6, in_camera, (dx, dy, dz))
+                    lens_row = lens_rows[0] if axis == 0 else lens_rows[1]
+                    for slot in range(LENS_PARAMETERS):
+                        by_lens[slot] = lens_row[slot]
+                    for index in range(len(slots)):
+                        jacobian[row, 12 + index] = by_lens[slots[index]] * scale
+                    for mode in range(modes.shape[2]):
+                        along = bx * modes[point, 0, mode] + by * modes[point, 1, mode] + bz * modes[point, 2, mode]
+                        jacobian[row, first_mode + mode] = along
+                    jacobian[row, width - 1] = residuals[camera, view, point, axis] * scale
+                    row += 1
+            if row:
+                np.dot(jacobian[:row].T, jacobian[:row], gram)
+                _scatter(gram, column_of, own[view], coupling[view], shared[folds[view]])
+
+
+@_inlined
+def _scatter(gram: Floats, column_of: NDArray[np.intp], own: Floats, coupling: Floats, shared: Floats) -> None:
+    for row in range(6):
+        for column in range(6):
+            own[row, column] += gram[row, column]
+    for index, column in enumerate(column_of):
+        if column < 0:
+            continue
+        for row in range(6):
+            coupling[row, column] += gram[6 + index, row]
+        for other, other_column in enumerate(column_of):
+            if other_column >= 0:
+                shared[column, other_column] += gram[6 + index, 6 + other]

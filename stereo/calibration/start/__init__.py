@@ -1,0 +1,1 @@
+"""Closed-form estimates that bundle adjustment starts from."""

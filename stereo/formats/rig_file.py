@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from stereo.geometry import Camera, Pose, Rig, ScaleCheck
+from stereo.geometry import Camera, Pose, Readout, Rig, ScaleCheck
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, write_file
 
@@ -33,6 +33,7 @@ class _StoredPose(_Stored):
 class _StoredCamera(_Stored):
     name: str
     serial: str | None = None
+    readout: Readout | None = None
     image_size: tuple[int, int]
     matrix: _Matrix
     lens: str
@@ -100,9 +101,8 @@ def write_rig(rig: Rig, path: PathLike, *, overwrite: bool = False) -> None:
 
 def _restore(stored: _StoredCamera) -> Camera:
     pose = Pose(np.array(stored.camera_from_rig.rotation), np.array(stored.camera_from_rig.translation_m))
-    return Camera(
-        stored.image_size, np.array(stored.matrix), stored.lens, np.array(stored.distortion), pose, stored.serial
-    )
+    matrix, distortion = np.array(stored.matrix), np.array(stored.distortion)
+    return Camera(stored.image_size, matrix, stored.lens, distortion, pose, stored.serial, stored.readout)
 
 
 def _describe(name: str, camera: Camera) -> dict[str, Any]:
@@ -110,6 +110,7 @@ def _describe(name: str, camera: Camera) -> dict[str, Any]:
     return {
         "name": name,
         "serial": camera.serial,
+        "readout": camera.readout,
         "image_size": camera.image_size,
         "matrix": camera.matrix.tolist(),
         "lens": camera.lens,

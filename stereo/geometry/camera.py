@@ -10,6 +10,7 @@ from stereo.geometry.arrays import Floats, as_vectors, frozen_array
 from stereo.geometry.lens import project_points, projection_jacobians, unproject_pixels
 from stereo.geometry.lens_models import COEFFICIENT_SLOTS, pack_intrinsics
 from stereo.geometry.pose import Pose
+from stereo.geometry.readout import Readout
 from stereo.support.errors import InputError
 
 MAX_IMAGE_SIDE = 65_535
@@ -25,6 +26,7 @@ class Camera:
         lens: "brown", "rational" or "fisheye".
         distortion: The lens's coefficients in OpenCV's order. Those left off the end are zero.
         serial: The device that was calibrated, where known.
+        readout: The part of the sensor that was calibrated, where known.
     """
 
     image_size: tuple[int, int]
@@ -33,6 +35,7 @@ class Camera:
     distortion: Floats = field(default_factory=lambda: np.zeros(0))
     camera_from_rig: Pose = field(default_factory=Pose.identity)
     serial: str | None = None
+    readout: Readout | None = None
 
     def __post_init__(self) -> None:
         size = self.image_size

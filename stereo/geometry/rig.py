@@ -1,7 +1,7 @@
 """Cameras that are fixed to one another."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
@@ -73,6 +73,13 @@ class Rig(Mapping[str, Camera]):
         first = first or next(name for name in self if name != second)
         second = second or next(name for name in self if name != first)
         return float(np.linalg.norm(self[first].position_in_rig_m - self[second].position_in_rig_m))
+
+    def in_first_camera_frame(self) -> "Rig":
+        """Give the same cameras with the rig's frame moved to the first. The covariance is left behind."""
+        rig_from_first = self[self.names[0]].camera_from_rig.inverse()
+        poses = [Pose.identity()] + [self[name].camera_from_rig @ rig_from_first for name in self.names[1:]]
+        cameras = {name: replace(self[name], camera_from_rig=pose) for name, pose in zip(self, poses, strict=True)}
+        return Rig(cameras, scale_check=self.scale_check)
 
     def check_serials(self, serials: Mapping[str, str | None]) -> None:
         """Refuse frames from devices other than those calibrated. An unknown serial, on either side, passes."""

@@ -29,6 +29,7 @@ def calibrate(
     output: Annotated[Path, typer.Option("--output", "-o", help="The rig file to write.")] = Path("rig.json"),
     report: Annotated[Path | None, typer.Option(help="The HTML report. By default, beside the rig file.")] = None,
     lens: Annotated[Lens, typer.Option(help="auto chooses for each camera, by held-out error.")] = Lens.AUTO,
+    fix: Annotated[list[str] | None, typer.Option(help="Hold a lens coefficient, such as k3, at zero.")] = None,
     distance: Annotated[
         str | None, typer.Option(help="State the depth error at this distance, such as 1.2m. By default, the board's.")
     ] = None,
@@ -48,7 +49,7 @@ def calibrate(
 
     with source.open(target) as frames:
         observations = stereo.calibration.find_corners(frames, target)
-    calibration = stereo.calibration.calibrate(observations, lens.value)
+    calibration = stereo.calibration.calibrate(observations, lens.value, fixed=fix or ())
     verdict = calibration.verdict if distance_m is None else calibration.verdict_at(distance_m)
     calibration.save(output, overwrite=overwrite)
     calibration.write_report(report, verdict=verdict, overwrite=overwrite)

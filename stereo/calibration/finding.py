@@ -1,35 +1,184 @@
 """From photos of a board to observations."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stereo.calibration.boards import Board
+from stereo.calibration.boards import Board, Sighting
 from stereo.calibration.observations import Observations
+from stereo.capture import FrameSet, Source
+from stereo.capture.frames import FrameInfo
+from stereo.formats.images import Image
+from stereo.geometry import Rig
+from stereo.geometry.arrays import Floats
 from stereo.support.errors import CalibrationError, InputError
 from stereo.support.progress import progress
 
-if TYPE_CHECKING:
-    from stereo.capture import FrameSet
+log = logging.getLogger(__name__)
+
+# Looking for other boards is slow, so after the first few images without ours, only some are searched.
+_FIRST_MISSES, _MISS_STRIDE, _ENOUGH_VOTES = 8, 5, 40
 
 
-def find_corners(source: Iterable["FrameSet"], board: Board) -> Observations:
-    """Find the board in every image of a source. Each frame set becomes one view."""
-    found: dict[str, dict[int, np.ndarray]] = {}
-    sizes: dict[str, tuple[int, int]] = {}
-    keys: list[str] = []
-    for view, frames in enumerate(progress(source, "Finding the board")):
-        keys.append(str(getattr(frames, "key", view)))
+@dataclass
+class _CameraViews:
+    """What one camera has shown so far."""
+
+    name: str
+    size: tuple[int, int]
+    info: FrameInfo
+    first_image: str
+    images: int = 0
+    sightings: dict[int, Sighting] = field(default_factory=dict)
+
+    def check_same(self, size: tuple[int, int], info: FrameInfo, image: str) -> None:
+        """Refuse an image that one calibration can't share with the first."""
+        if size != self.size:
+            raise InputError(
+                f"Camera {self.name!r} has images of different sizes: {self.first_image} is "
+                f"{self.size[0]}x{self.size[1]}, but {image} is {size[0]}x{size[1]}. A calibration holds for one size. "
+                "Remove the odd images, and don't turn, crop or resize any."
+            )
+        for what, first, this in (
+            ("device", self.info.serial, info.serial),
+            ("readout", getattr(self.info, "readout", None), getattr(info, "readout", None)),
+        ):
+            if first != this and None not in (first, this):
+                raise InputError(
+                    f"Camera {self.name!r} changes its {what} from {first} in {self.first_image} to {this} in {image}. "
+                    "Calibrate from images of one device, with one region, binning and mirroring."
+                )
+
+    def read_as(self, printed: Board) -> dict[int, Sighting]:
+        """Give the sightings that fit one layout, so that all images number the points alike."""
+        return {
+            view: reading
+            for view, sighting in self.sightings.items()
+            for reading in (sighting, *sighting.alternatives)
+            if reading.board == printed
+        }
+
+
+@dataclass
+class _OtherBoards:
+    """A vote on which board the images show, among those in which the stated one wasn't found."""
+
+    stated: Board
+    misses: int = 0
+    votes: Counter[Board] = field(default_factory=Counter)
+
+    def search(self, image: Image, hits: int) -> None:
+        self.misses += 1
+        early = self.misses <= _FIRST_MISSES
+        in_doubt = hits <= self.misses and self.votes.total() < _ENOUGH_VOTES
+        if in_doubt and (early or self.misses % _MISS_STRIDE == 0):
+            other = self.stated.recognise(image)
+            if other not in (None, self.stated):
+                self.votes[other] += 1 if early else _MISS_STRIDE
+
+    def check(self, hits: int) -> None:
+        """Refuse if the stated board was never found, or only as a part of a larger one."""
+        # A board that is partly hidden looks smaller, so the largest of the common answers is the right one.
+        common = [board for board, votes in self.votes.items() if 3 * votes >= max(self.votes.values())]
+        shown = max(common, key=lambda board: len(board.points_m), default=None)
+        if shown is None:
+            if not hits:
+                raise CalibrationError(
+                    f"None of the {self.misses} images shows {self.stated}, or a board of that kind in another size. "
+                    "Check the board's kind, and that it is sharp, lit and in view."
+                )
+        elif not hits or (len(shown.points_m) > len(self.stated.points_m) and self.votes[shown] > hits):
+            raise CalibrationError(
+                f"The images don't show {self.stated}, but {shown}. "
+                f"If that is your board, use --board {shown} ({shown!r} in Python)."
+            )
+
+
+def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observations:
+    """Find the board in every image of a source. Each frame set becomes a view, whether or not it shows the board.
+
+    Raises:
+        InputError: An image can't be read, or a camera's images differ in size.
+        CalibrationError: The images don't show this board. The message says which they show, if any.
+    """
+    cameras: dict[str, _CameraViews] = {}
+    others, keys, hits = _OtherBoards(board), [], 0
+    for view, images in enumerate(_frame_sets(source)):
+        frames = images if isinstance(images, FrameSet) else FrameSet(images, key=str(view))
+        keys.append(frames.key)
         for name, image in frames.items():
-            size = image.shape[1], image.shape[0]
-            if sizes.setdefault(name, size) != size:
-                raise InputError(f"Camera {name!r} has images of different sizes: {sizes[name]} and {size}.")
-            found.setdefault(name, {})
-            if (pixels := board.detect(image)) is not None:
-                found[name][view] = pixels
-    if not any(found.values()):
-        raise CalibrationError(f"No image shows {board}. Check the board's kind and size.")
-    unseen = np.full((len(board.points_m), 2), np.nan)
-    stacked = {name: np.stack([views.get(view, unseen) for view in range(len(keys))]) for name, views in found.items()}
-    return Observations(board, stacked, sizes, keys)
+            size, info = (image.shape[1], image.shape[0]), frames.info[name]
+            label = str(info.path or f"view {frames.key}")
+            camera = cameras.setdefault(name, _CameraViews(name, size, info, label))
+            camera.check_same(size, info, label)
+            camera.images += 1
+            if (sighting := board.sight(image)) is None:
+                others.search(image, hits)
+            else:
+                # The next image is most likely printed the same way, so that way is tried first.
+                camera.sightings[view], board, hits = sighting, sighting.board, hits + 1
+    if not cameras:
+        raise InputError("The source holds no images. Give one with photos of the board.")
+    others.check(hits)
+
+    names = [name for name in getattr(source, "names", cameras) if name in cameras]
+    ordered = {name: cameras[name] for name in names}
+    printed = _printed_layout([sighting for camera in cameras.values() for sighting in camera.sightings.values()])
+    if printed != others.stated:
+        log.info("The board is printed as %s, and was read that way.", printed)
+    sightings = {name: camera.read_as(printed) for name, camera in ordered.items()}
+    for name, camera in ordered.items():
+        log.info("Camera %s shows the board in %d of %d images.", name, len(sightings[name]), camera.images)
+    return Observations(
+        printed,
+        pixels={name: _stack(sightings[name], len(keys), printed) for name in names},
+        image_sizes={name: camera.size for name, camera in ordered.items()},
+        keys=keys,
+        serials={name: camera.info.serial for name, camera in ordered.items() if camera.info.serial},
+        readouts={
+            name: getattr(camera.info, "readout", None)
+            for name, camera in ordered.items()
+            if getattr(camera.info, "readout", None)
+        },
+        sightings=sightings,
+    )
+
+
+def remeasure(observations: Observations, rig: Rig) -> Observations:
+    """Measure the points again now that the lenses are known, which tell exactly how the print is bent around each.
+
+    The cameras' poses aren't used. Points that didn't come from `find_corners`, or were changed since, are kept.
+    """
+    if not observations.sightings:
+        return observations
+    pixels = {name: views.copy() for name, views in observations.pixels.items()}
+    for name, views in pixels.items():
+        for view, sighting in observations.sightings.get(name, {}).items():
+            if view < len(views):
+                as_found = (views[view] == sighting.first_pixels).all(axis=1)
+                views[view, as_found] = sighting.pixels_through(rig[name])[as_found]
+    return replace(observations, pixels=pixels)
+
+
+def _frame_sets(source: Iterable[Mapping[str, Image]]) -> Iterable[Mapping[str, Image]]:
+    if not isinstance(source, Source):
+        return progress(source, "Finding the board")
+    if source.live and source.count is None:
+        raise InputError("A live source never ends. Record the board first, and find its corners in the recording.")
+    return progress(source.with_incomplete(), "Finding the board", source.count)
+
+
+def _stack(sightings: Mapping[int, Sighting], views: int, board: Board) -> Floats:
+    pixels = np.full((views, len(board.points_m), 2), np.nan)
+    for view, sighting in sightings.items():
+        pixels[view] = sighting.first_pixels
+    return pixels
+
+
+def _printed_layout(sightings: list[Sighting]) -> Board:
+    """Give the layout that most images show, of those that can tell."""
+    certain = [sighting for sighting in sightings if not sighting.alternatives]
+    return Counter(sighting.board for sighting in certain or sightings).most_common(1)[0][0]

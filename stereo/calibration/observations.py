@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards import Board
+from stereo.calibration.boards import Board, Sighting
 from stereo.support.errors import InputError
 
 
@@ -23,6 +23,10 @@ class Observations:
     """What messages call each view. By default, its index."""
     serials: Mapping[str, str] = field(default_factory=dict)
     """The serial numbers that are known, by camera."""
+    readouts: Mapping[str, object] = field(default_factory=dict)
+    """The sensor regions, binning and mirroring that are known, by camera."""
+    sightings: Mapping[str, Mapping[int, Sighting]] = field(default_factory=dict, repr=False)
+    """By camera and view, how `find_corners` measured the pixels, so that a known lens can improve them."""
 
     def __post_init__(self) -> None:
         if not self.pixels:

@@ -1,9 +1,9 @@
 """Calibration boards: their geometry, their printed pattern, and how to find them in an image."""
 
-from stereo.calibration.boards.board import Board
+from stereo.calibration.boards.board import Board, Sighting
 from stereo.calibration.boards.charuco import Charuco
 from stereo.calibration.boards.chessboard import Chessboard
 from stereo.calibration.boards.circle_grid import CircleGrid
 from stereo.calibration.boards.parsing import parse_board
 
-__all__ = ["Board", "Charuco", "Chessboard", "CircleGrid", "parse_board"]
+__all__ = ["Board", "Charuco", "Chessboard", "CircleGrid", "Sighting", "parse_board"]

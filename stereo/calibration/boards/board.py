@@ -2,15 +2,53 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards.artwork import Artwork, Pattern
+from stereo.calibration.boards.projection import Projection, corner_bias_px, free_form_projection, lens_projection
 from stereo.formats.images import Image
+from stereo.geometry import Camera
+from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
 
 MAX_POINTS_A_SIDE = 200
+MIN_POINTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A board in one image, as measured, before the bending of its print is allowed for."""
+
+    board: "Board"
+    """The board as it is printed: a ChArUco board's layout may differ from the stated one."""
+    raw_pixels: Floats
+    """(N, 2), NaN where unseen."""
+    reach_m: Floats
+    """(N, 2) how far each measurement reached along the board's x and y."""
+    alternatives: tuple["Sighting", ...] = ()
+    """The same image read with other layouts, where it can't tell them apart."""
+
+    @cached_property
+    def first_pixels(self) -> Floats:
+        """The (N, 2) points without the bias from perspective and distortion, as this image alone tells it."""
+        return self._corrected(free_form_projection)
+
+    def pixels_through(self, camera: Camera) -> Floats:
+        """The (N, 2) points without that bias, as a known lens tells it."""
+        pixels = self._corrected(partial(lens_projection, camera=camera))
+        return np.where(np.isfinite(pixels), pixels, self.first_pixels)
+
+    def _corrected(self, fit_projection: Callable[[Floats, Floats], Projection]) -> Floats:
+        seen = ~np.isnan(self.raw_pixels[:, 0])
+        plane_m, pixels = self.board.points_m[seen, :2], self.raw_pixels.copy()
+        pixels[seen] -= self.board.bias_px(fit_projection(plane_m, pixels[seen]), plane_m, self.reach_m[seen])
+        return pixels
 
 
 class Board(ABC):
@@ -26,7 +64,7 @@ class Board(ABC):
 
     @property
     @abstractmethod
-    def points_m(self) -> NDArray[np.float64]:
+    def points_m(self) -> Floats:
         """(N, 3) corners or circle centres, row by row, with z = 0."""
 
     @property
@@ -35,12 +73,25 @@ class Board(ABC):
         """The shapes to print."""
 
     @abstractmethod
-    def detect(self, image: Image) -> NDArray[np.float64] | None:
-        """Find the board's points.
+    def sight(self, image: Image) -> Sighting | None:
+        """Find and measure the board, or give None if it isn't there."""
+
+    @abstractmethod
+    def recognise(self, image: Image) -> Self | None:
+        """Tell which board of this kind an image shows. A photo can't tell lengths, so they are this board's."""
+
+    def bias_px(self, project: Projection, plane_m: Floats, reach_m: Floats) -> Floats:
+        """Find how far from the truth (N, 2) points are measured, when the board is seen through `project`."""
+        return corner_bias_px(project, plane_m, reach_m)
+
+    def detect(self, image: Image) -> Floats | None:
+        """Find the board's points in a grey or RGB image.
 
         Returns:
             (N, 2) pixels in the order of `points_m`, NaN where unseen; or None if the board isn't there.
         """
+        sighting = self.sight(image)
+        return None if sighting is None else sighting.first_pixels
 
     @property
     def symmetries(self) -> tuple[NDArray[np.intp], ...]:
@@ -56,7 +107,7 @@ class Board(ABC):
         return self.artwork.rasterise(pixels_per_m)
 
 
-def grid_points_m(size: tuple[int, int], pitch_m: float) -> NDArray[np.float64]:
+def grid_points_m(size: tuple[int, int], pitch_m: float) -> Floats:
     """Lay out columns x rows points, row by row."""
     row, column = np.divmod(np.arange(size[0] * size[1]), size[0])
     return np.column_stack([column, row, np.zeros_like(row)]) * float(pitch_m)

@@ -1,19 +1,31 @@
 """The plain chessboard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from stereo.calibration.boards import finder
 from stereo.calibration.boards.artwork import Artwork, black_squares
-from stereo.calibration.boards.board import Board, check_length, checked_size, grid_points_m, in_mm
-from stereo.formats.images import Image, to_grey, to_uint8
+from stereo.calibration.boards.board import (
+    MAX_POINTS_A_SIDE,
+    Board,
+    Sighting,
+    check_length,
+    checked_size,
+    grid_points_m,
+    in_mm,
+)
+from stereo.formats.images import Image
+from stereo.geometry.arrays import Floats
+
+MAX_HIDDEN_SHARE = 0.1
+_PLAIN_BESIDE_EDGES = 0.4
 
 
 @dataclass(frozen=True)
 class Chessboard(Board):
-    """A chequer that is seen whole. Its size counts the corners where four squares meet, not the squares."""
+    """A chequer whose every row and column is seen. Its size counts the corners where four squares meet."""
 
     inner_corners: tuple[int, int]
     """Columns and rows."""
@@ -31,7 +43,7 @@ class Chessboard(Board):
         return self.inner_corners
 
     @property
-    def points_m(self) -> NDArray[np.float64]:
+    def points_m(self) -> Floats:
         return grid_points_m(self.inner_corners, self.square_m)
 
     @property
@@ -40,11 +52,20 @@ class Chessboard(Board):
         sheet = (-1.5 * side, -1.5 * side, (columns + 0.5) * side, (rows + 0.5) * side)
         return Artwork(sheet, rectangles=black_squares(columns + 1, rows + 1, side))
 
-    def detect(self, image: Image) -> NDArray[np.float64] | None:
-        grey = to_uint8(to_grey(image))
-        flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
-        found, corners = cv2.findChessboardCorners(grey, self.inner_corners, flags=flags)
-        if not found:
+    def sight(self, image: Image) -> Sighting | None:
+        pyramid = finder.build_pyramid(image)
+        for lattice in finder.find_chequers(pyramid, max(self.inner_corners)):
+            upright = finder.turn_upright(lattice, self.inner_corners)
+            if upright is not None:
+                found = finder.fit_corners(pyramid, upright.reshape(-1, 4), _PLAIN_BESIDE_EDGES)
+                if np.isnan(found[:, 0]).mean() <= MAX_HIDDEN_SHARE:
+                    return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
+        return None
+
+    def recognise(self, image: Image) -> Self | None:
+        shapes = [lattice.shape[:2] for lattice in finder.find_chequers(finder.build_pyramid(image), MAX_POINTS_A_SIDE)]
+        largest = max((shape for shape in shapes if max(shape) <= MAX_POINTS_A_SIDE), key=np.prod, default=None)
+        if largest is None:
             return None
-        stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 1e-3)
-        return cv2.cornerSubPix(grey, corners, (5, 5), (-1, -1), stop).reshape(-1, 2).astype(np.float64)
+        columns, rows = sorted(largest, reverse=self.inner_corners[0] >= self.inner_corners[1])
+        return replace(self, inner_corners=(columns, rows))

@@ -1,20 +1,33 @@
 """Grids of circles."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from stereo.calibration.boards import finder
 from stereo.calibration.boards.artwork import Artwork
-from stereo.calibration.boards.board import Board, check_length, checked_size, grid_points_m, in_mm
-from stereo.formats.images import Image, to_grey, to_uint8
+from stereo.calibration.boards.board import (
+    MAX_POINTS_A_SIDE,
+    Board,
+    Sighting,
+    check_length,
+    checked_size,
+    grid_points_m,
+    in_mm,
+)
+from stereo.calibration.boards.projection import Projection, disc_bias_px
+from stereo.formats.images import Image
+from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
+
+_MAX_STRAY_BLOBS = 2
 
 
 @dataclass(frozen=True)
 class CircleGrid(Board):
-    """Rows of equal circles, seen whole."""
+    """Rows of equal circles, dark on light or light on dark, seen whole."""
 
     circles: tuple[int, int]
     """Circles in a row, and rows."""
@@ -41,7 +54,7 @@ class CircleGrid(Board):
         return self.circles
 
     @property
-    def points_m(self) -> NDArray[np.float64]:
+    def points_m(self) -> Floats:
         points = grid_points_m(self.circles, 1)
         if self.asymmetric:
             points[:, 0] += points[:, 1] % 2 / 2
@@ -55,8 +68,47 @@ class CircleGrid(Board):
         discs = np.column_stack([centres, np.full(len(centres), self.diameter_m / 2)])
         return Artwork((-self.pitch_m, -self.pitch_m, right, bottom), discs=discs)
 
-    def detect(self, image: Image) -> NDArray[np.float64] | None:
-        kind = cv2.CALIB_CB_ASYMMETRIC_GRID if self.asymmetric else cv2.CALIB_CB_SYMMETRIC_GRID
-        flags = kind | cv2.CALIB_CB_CLUSTERING
-        found, centres = cv2.findCirclesGrid(to_uint8(to_grey(image)), self.circles, flags=flags)
-        return centres.reshape(-1, 2).astype(np.float64) if found else None
+    def sight(self, image: Image) -> Sighting | None:
+        pyramid = finder.build_pyramid(image)
+        for grid in finder.find_dot_grids(pyramid):
+            order = self._match(grid.cells, grid.dots[:, 0])
+            if order is not None:
+                centres = finder.measure_dots(pyramid[0], grid.dots[order], grid.light)
+                if not np.isnan(centres).any():
+                    return Sighting(self, centres, np.full_like(centres, self.diameter_m / 2))
+        return None
+
+    def recognise(self, image: Image) -> Self | None:
+        grid = max(finder.find_dot_grids(finder.build_pyramid(image)), key=lambda grid: len(grid.cells), default=None)
+        if grid is None:
+            return None
+        slanted = grid.cells * (1 + 1j)
+        plain, staggered = ([int(np.ptp(axis)) + 1 for axis in (z.real, z.imag)] for z in (grid.cells, slanted))
+        plain.sort(reverse=self.circles[0] >= self.circles[1])
+        sizes = [(plain, False), ([staggered[0] // 2, staggered[1]], True), ([staggered[1] // 2, staggered[0]], True)]
+        for (columns, rows), asymmetric in sizes:
+            if min(columns, rows) >= 3 and max(columns, rows) <= MAX_POINTS_A_SIDE:
+                diameter_m = min(self.diameter_m, 0.7 * self.pitch_m) if asymmetric else self.diameter_m
+                board = replace(self, circles=(columns, rows), diameter_m=diameter_m, asymmetric=asymmetric)
+                if board._match(grid.cells, grid.dots[:, 0]) is not None:
+                    return board
+        return None
+
+    def bias_px(self, project: Projection, plane_m: Floats, reach_m: Floats) -> Floats:
+        return disc_bias_px(project, plane_m, reach_m)
+
+    def _match(self, cells: NDArray[np.complex128], pixels: NDArray[np.complex128]) -> list[int] | None:
+        """Find which cell of a square lattice each circle is. An asymmetric grid is one seen along its diagonals."""
+        wanted = self.points_m[:, :2] @ [1, 1j] / self.pitch_m
+        wanted = np.round(wanted * (1 + 1j) if self.asymmetric else wanted)
+        if not 0 <= len(cells) - len(wanted) <= _MAX_STRAY_BLOBS:
+            return None
+        index_of = {cell: index for index, cell in enumerate(cells.tolist())}
+        orders = []
+        for turned in (wanted * turn for turn in (1, 1j, -1, -1j)):
+            # The first of the sorted circles is among the first few sorted cells, whichever of those are strays.
+            for first in np.sort(cells)[: _MAX_STRAY_BLOBS + 1]:
+                order = [index_of.get(cell, -1) for cell in (turned - np.sort(turned)[0] + first).tolist()]
+                if -1 not in order:
+                    orders.append(order)
+        return max(orders, key=lambda order: (pixels[order[1]] - pixels[order[0]]).real, default=None)

@@ -1,0 +1,132 @@
+"""Places where a chequer may start: a crossing of two edges, each of which leads to another crossing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stereo.calibration.boards.finder.pyramid import Grey, cross, kernel, length, sample
+
+TILE_PX = 16
+RADIUS_PX = 3
+MIN_RESPONSE = 3
+MIN_SYMMETRY = 0.8
+MAX_EDGE_PX = 48
+
+_HALF_RING = np.exp(1j * np.pi * np.arange(8) / 8) * RADIUS_PX
+_RING_X, _RING_Y = np.rint(_HALF_RING.real).astype(np.intp), np.rint(_HALF_RING.imag).astype(np.intp)
+
+
+@kernel
+def _excess(first: np.uint8, second: np.uint8) -> np.uint8:
+    return np.uint8(max(first, second) - second)
+
+
+@kernel
+def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
+    """Score a row as crossings, and keep in `best` each column's highest score, with the row in its low byte.
+
+    At a crossing, opposite points of a ring are alike, and those a quarter turn away differ. Bytes and indices that
+    count up from zero let this compile to vector instructions.
+    """
+    top, upper, middle, lower, bottom = image[y - 3], image[y - 2], image[y], image[y + 2], image[y + 3]
+    row = np.uint16(y % TILE_PX)
+    for x in range(image.shape[1] - 2 * RADIUS_PX):
+        low_0, high_0 = min(middle[x], middle[x + 6]), max(middle[x], middle[x + 6])
+        low_1, high_1 = min(upper[x + 1], lower[x + 5]), max(upper[x + 1], lower[x + 5])
+        low_2, high_2 = min(top[x + 3], bottom[x + 3]), max(top[x + 3], bottom[x + 3])
+        low_3, high_3 = min(upper[x + 5], lower[x + 1]), max(upper[x + 5], lower[x + 1])
+        contrast = _excess(max(max(low_0, low_1), max(low_2, low_3)), min(min(high_0, high_1), min(high_2, high_3)))
+        unlike_straight = max(np.uint8(high_0 - low_0), np.uint8(high_2 - low_2))
+        unlike_slanted = max(np.uint8(high_1 - low_1), np.uint8(high_3 - low_3))
+        response = _excess(contrast, np.uint8(max(unlike_straight, unlike_slanted) >> 1))
+        best[x] = max(best[x], np.uint16(np.uint16(response) << 8 | row))
+
+
+@kernel
+def _looks_like_crossing(image: Grey, x: int, y: int) -> bool:
+    """Tell whether a ring's variation is mostly two waves a turn, around a centre that isn't part of a line."""
+    total = squares = 0.0
+    wave = 0j
+    for step in range(8):
+        one = float(image[y + _RING_Y[step], x + _RING_X[step]])
+        opposite = float(image[y - _RING_Y[step], x - _RING_X[step]])
+        total += one + opposite
+        squares += one**2 + opposite**2
+        wave += (one + opposite) * (_HALF_RING[step] * _HALF_RING[step])
+    variance = squares / 16 - (total / 16) ** 2
+    centre = (float(image[y, x]) + image[y - 1, x] + image[y + 1, x] + image[y, x - 1] + image[y, x + 1]) / 5
+    amplitude = length(wave) / (8 * RADIUS_PX**2)
+    return amplitude**2 / 2 > MIN_SYMMETRY**2 * variance and abs(centre - total / 16) < 0.6 * amplitude
+
+
+@kernel
+def find_crossings(image: Grey) -> NDArray[np.int64]:
+    """List the best crossing of each tile that has one, as (N, 3) response, x and y."""
+    height, width = image.shape
+    found = np.empty(((height // TILE_PX + 1) * (width // TILE_PX + 1), 3), np.int64)
+    best = np.empty(width + TILE_PX, np.uint16)
+    count = 0
+    for top in range(0, height, TILE_PX):
+        best[:] = 0
+        for y in range(max(top, RADIUS_PX), min(top + TILE_PX, height - RADIUS_PX)):
+            _respond(image, y, best)
+        for left in range(0, width, TILE_PX):
+            peak = 0
+            for column in range(TILE_PX):
+                peak = max(peak, np.int64(best[np.uintp(left + column)]) << 8 | column)
+            response, x, y = peak >> 16, left + (peak & 255) + RADIUS_PX, top + (peak >> 8 & 255)
+            if response >= MIN_RESPONSE and _looks_like_crossing(image, x, y):
+                found[count, 0], found[count, 1], found[count, 2] = response, x, y
+                count += 1
+    return found[:count]
+
+
+@kernel
+def _follow_edge(image: Grey, start: complex, direction: complex, contrast: float) -> complex:
+    """Follow an edge until its light and dark sides swap. Give the step to that place, or 0 if there is none.
+
+    Args:
+        contrast: How much lighter the edge's right side is than its left.
+    """
+    step, last_step, last_side = 2 * direction, 2 * direction, 1.0
+    for _ in range(MAX_EDGE_PX):
+        right, left = sample(image, start + step + 1.5j * direction), sample(image, start + step - 1.5j * direction)
+        side = (right - left) / contrast
+        if side < -0.3:
+            return last_step + (step - last_step) * (last_side / (last_side - side))
+        if side > 0.3:
+            drift = ((right + left) / 2 - sample(image, start + step)) / (right - left)
+            step += 1j * direction * max(-0.5, min(drift, 0.5))
+            direction = step * (1 / length(step))
+            last_step, last_side = step, side
+        elif length(step - last_step) > 3 + length(last_step) / 2:
+            break
+        step += direction
+    return 0j
+
+
+@kernel
+def square_at(image: Grey, centre: complex) -> tuple[complex, complex]:
+    """Find the steps from a crossing to its neighbours along both edges, the second clockwise of the first.
+
+    Both are 0 if it has no such neighbours.
+    """
+    ring = np.empty(8)
+    low, high = 510.0, 0.0
+    for index in range(8):
+        ring[index] = sample(image, centre + _HALF_RING[index]) + sample(image, centre - _HALF_RING[index])
+        low, high = min(low, ring[index]), max(high, ring[index])
+    first = second = 0j
+    for index in range(8):
+        here, after = ring[index] - (low + high) / 2, ring[(index + 1) % 8] - (low + high) / 2
+        if (here > 0) == (after > 0):
+            continue
+        angle = (index + here / (here - after)) * np.pi / 8
+        direction = complex(np.cos(angle), np.sin(angle))
+        contrast = (high - low) / 2 * (1 if after > 0 else -1)
+        forward = _follow_edge(image, centre, direction, contrast)
+        backward = _follow_edge(image, centre, -direction, contrast)
+        step = (forward - backward) * (0.5 if forward != 0 and backward != 0 else 1.0)
+        if step == 0 or second != 0:
+            return 0j, 0j
+        first, second = (step, second) if first == 0 else (first, step)
+    return (first, second) if cross(first, second) > 6 else (0j, 0j)

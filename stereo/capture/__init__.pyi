@@ -1,7 +1,15 @@
+from .basler import BaslerSource as BaslerSource
+from .checkup import check_source as check_source
+from .fitting import fit_rig as fit_rig
 from .frames import FrameInfo as FrameInfo
 from .frames import FrameSet as FrameSet
+from .listing import list_devices as list_devices
+from .live import Device as Device
+from .live import LiveSource as LiveSource
 from .recorder import Recorder as Recorder
 from .recorder import record as record
 from .recording import Recording as Recording
+from .settings import CameraSettings as CameraSettings
 from .source import Losses as Losses
 from .source import Source as Source
+from .uvc import UvcSource as UvcSource

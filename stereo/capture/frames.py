@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stereo.formats.images import Image
+from stereo.geometry import Readout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,7 @@ class FrameInfo:
     device_time_s: float | None = None  # on the camera's own clock
     host_time_s: float | None = None  # Unix time of arrival
     bit_depth: int | None = None  # bits filled, from the lowest: 12-bit data runs to 4095
+    readout: Readout | None = None
     path: Path | None = None  # the file that it came from
 
 

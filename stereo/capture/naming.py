@@ -165,6 +165,7 @@ def _middlebury(stem: str) -> tuple[str, str] | None:
 
 def sort_by_camera(paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
     """Find the cameras in one folder's file names, as `pair` takes them. Empty if the names tell none."""
+    paths = [path for path in paths if not is_result(path.stem)] or paths
     sideways = {"left", "middle", "right"}
     readings = [_by_role(sideways, 0), _by_role(sideways, -1), _by_camera_number]
     readings += [_by_role({"top", "bottom"}, 0), _by_words]
@@ -178,7 +179,7 @@ def sort_by_camera(paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
 def _sort_by(reading: Reading, paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
     groups: dict[str, dict[Path, str]] = defaultdict(dict)
     for path in paths:
-        if (found := reading(path.stem)) and not is_result(found[0]):
+        if found := reading(path.stem):
             groups[found[0]][path] = found[1]
     keys = {label: set(map(tokens, own.values())) for label, own in groups.items()}
     seen = Counter(key for own in keys.values() for key in own)

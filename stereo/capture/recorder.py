@@ -5,14 +5,17 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 import cv2
+import numpy as np
 from pydantic import ValidationError
 
 from stereo.capture.frames import FrameSet
 from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, describe, image_path, read_index, read_manifest
+from stereo.capture.naming import natural_order
 from stereo.capture.source import Source
 from stereo.formats.images import Image
 from stereo.support.errors import CaptureError, InputError
@@ -20,7 +23,12 @@ from stereo.support.files import PathLike, refuse_existing, write_file
 
 QUEUE_BYTES = 256 * 2**20
 QUEUE_SETS = 64
-_STORED = [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+# Deflating takes eight times as long, and only halves a real sensor's noisy image.
+_STORED = [
+    *(cv2.IMWRITE_PNG_COMPRESSION, 0),
+    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE),
+    *(cv2.IMWRITE_PNG_ZLIBBUFFER_SIZE, 2**20),
+]
 
 
 class Recorder:
@@ -52,11 +60,12 @@ class Recorder:
         self._png_options = [] if compress else _STORED
         self._names: list[str] = []
         self._queued = 0
+        self._highest_key: list[tuple[int, str]] = []
         self._queue: deque[Future[None]] = deque()
         self._writers = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "recorder")
 
     def write(self, frames: Mapping[str, Image], *, dropped: int = 0) -> None:
-        """Queue a set, and wait only if the queue is full. Don't change its arrays afterwards.
+        """Queue a set, and wait only if the queue is full.
 
         Args:
             frames: A frame set, or images by camera name, which are numbered as they come.
@@ -76,13 +85,14 @@ class Recorder:
             manifest = Manifest(cameras={name: dict(self._settings.get(name, {})) for name in frames})
         except ValidationError as error:
             raise InputError(f"Keys and camera names must be plain file names ({describe(error)}).") from error
-        images = {image_path(self.folder, name, frames.key): image for name, image in frames.items()}
+        images = {image_path(self.folder, name, frames.key): _own_copy(name, frames[name]) for name in frames}
         for name, image in (frames.pattern or {}).items():
-            images[image_path(self.folder, name, frames.key, pattern=True)] = image
+            images[image_path(self.folder, name, frames.key, pattern=True)] = _own_copy(name, image)
         if not self._names:
             self._begin(manifest)
         if set(frames) != set(self._names):
             raise InputError(f"Set {frames.key!r} has cameras {list(frames)}, but the recording has {self._names}.")
+        self._refuse_repeated(frames.key)
         room = min(QUEUE_SETS, max(2, QUEUE_BYTES // sum(image.nbytes for image in images.values())))
         while self._queue and (self._queue[0].done() or len(self._queue) >= room):
             self._finish_oldest()
@@ -93,8 +103,7 @@ class Recorder:
     def close(self) -> None:
         """Wait until every queued set is finished."""
         try:
-            while self._queue:
-                self._finish_oldest()
+            self._finish_all()
         finally:
             self._writers.shutdown()
 
@@ -104,18 +113,28 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _refuse_repeated(self, key: str) -> None:
+        # Keys nearly always rise, so there is no need to remember them all.
+        if natural_order(key.lower()) > self._highest_key:
+            self._highest_key = natural_order(key.lower())
+            return
+        self._finish_all()
+        if image_path(self.folder, self._names[0], key).exists():
+            raise InputError(f"{self.folder} already holds a set with the key {key!r}. Give each set its own.")
+
     def _begin(self, manifest: Manifest) -> None:
         if (self.folder / MANIFEST).is_file():
-            names = read_manifest(self.folder).cameras
-            keys = [entry.key for entry in read_index(self.folder)]
+            names, keys = read_manifest(self.folder).cameras, [entry.key for entry in read_index(self.folder)]
             (self.folder / INDEX).write_bytes(b"")
-            for path in (
-                image_path(self.folder, n, key, pattern=p) for n in names for key in keys for p in (False, True)
-            ):
-                path.unlink(missing_ok=True)
+            for name, key, pattern in product(names, keys, (False, True)):
+                image_path(self.folder, name, key, pattern=pattern).unlink(missing_ok=True)
         write_file(self.folder / INDEX, "", overwrite=True)
         write_file(self.folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n", overwrite=True)
         self._names = list(manifest.cameras)
+
+    def _finish_all(self) -> None:
+        while self._queue:
+            self._finish_oldest()
 
     def _finish_oldest(self) -> None:
         try:
@@ -132,8 +151,7 @@ class Recorder:
         try:
             for path, image in images.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                in_bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
-                drafts[path].write_bytes(cv2.imencode(".png", in_bgr, self._png_options)[1].data)
+                drafts[path].write_bytes(cv2.imencode(".png", image, self._png_options)[1].data)
             if before:
                 before.result()  # Sets finish in order, and none after a failure.
             for path, draft in drafts.items():
@@ -147,6 +165,20 @@ class Recorder:
                 with suppress(OSError):
                     draft.unlink()
             raise
+
+
+def _own_copy(name: str, image: Image) -> Image:
+    """Copy an image, in OpenCV's order of colours, so that the caller may reuse its array."""
+    if (
+        image.dtype not in (np.uint8, np.uint16)
+        or image.ndim < 2
+        or image.shape[2:] not in ((), (3,))
+        or not image.size
+    ):
+        raise InputError(
+            f"Camera {name!r} gave {image.dtype} pixels of shape {image.shape}, not grey or RGB uint8 or uint16."
+        )
+    return cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image.copy()
 
 
 def record(

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 from stereo.capture.frames import FrameSet
@@ -46,6 +47,18 @@ class Source(ABC):
         """Also yield the stored sets that lack a camera, which calibration can use."""
         return iter(self)
 
+    def from_now(self) -> Iterator[FrameSet]:
+        """Iterate, and leave out any live set that was exposed before the first is asked for."""
+        return iter(self)
+
+    def through(self, step: "Step") -> "Source":
+        """The same source, with its sets passed through a generator function that may leave some out."""
+        return _Stepped(self, step, None)
+
+    def take(self, count: int) -> "Source":
+        """The same source, ending after `count` sets."""
+        return _Stepped(self, lambda sets: islice(sets, count), min(count, self.count or count))
+
     def close(self) -> None:  # noqa: B027
         """Release the cameras."""
 
@@ -54,3 +67,28 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+Step = Callable[[Iterator[FrameSet]], Iterator[FrameSet]]
+
+
+class _Stepped(Source):
+    def __init__(self, source: Source, step: Step, count: int | None) -> None:
+        self._source, self._step = source, step
+        self.names, self.live, self.count, self.losses = source.names, source.live, count, source.losses
+
+    def __iter__(self) -> Iterator[FrameSet]:
+        return self._step(iter(self._source))
+
+    def with_incomplete(self) -> Iterator[FrameSet]:
+        return self._step(self._source.with_incomplete())
+
+    def from_now(self) -> Iterator[FrameSet]:
+        return self._step(self._source.from_now())
+
+    @property
+    def settings(self) -> Mapping[str, Mapping[str, Any]]:
+        return self._source.settings
+
+    def close(self) -> None:
+        self._source.close()

@@ -8,69 +8,63 @@ import cv2
 
 from stereo.capture.frames import FrameInfo, FrameSet
 from stereo.capture.source import Losses
-from stereo.formats.images import Image
+from stereo.capture.sync import Frame, Synchroniser
 from stereo.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-class _Video:
+class _Video(Iterator[Frame]):
     def __init__(self, path: Path) -> None:
         self.path = path
         # Absolute, so that FFmpeg never takes the start of a name for a protocol.
         self._capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
-        self.length = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
-        self.rate_hz = self._capture.get(cv2.CAP_PROP_FPS)
-        self.number = -1
-        self.advance()
-        if self.image is None:
+        if not self._capture.isOpened():
             raise InputError(f"{path} is damaged, or not a video that FFmpeg reads. Copy or convert it again.")
+        self.stated_length = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
+        self.rate_hz = max(1.0, self._capture.get(cv2.CAP_PROP_FPS))
+        self.read = 0
+        self._time_s = -1.0
 
-    def advance(self) -> None:
-        read, image = self._capture.read()
-        self.image: Image | None = cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if read else None
-        self.time_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        self.number += 1
+    def __next__(self) -> Frame:
+        found, image = self._capture.read()
+        if not found:
+            raise StopIteration
+        stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        # A raw stream has no times, and OpenCV then gives 0.
+        self._time_s = stamp_s if stamp_s > self._time_s else self._time_s + 1 / self.rate_hz
+        self.read += 1
+        info = FrameInfo(number=self.read - 1, device_time_s=self._time_s, path=self.path)
+        return Frame(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), info, self._time_s)
 
 
 def count_video_sets(paths: Mapping[str, Path]) -> int:
     """The frames of the shortest video, as its header gives them."""
-    return max(1, min(_Video(path).length for path in paths.values()))
+    return max(1, min(_Video(path).stated_length for path in paths.values()))
 
 
 def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]:
     """Pair frames by their times from the start, so that a frame missing from one file shifts nothing."""
     videos = {name: _Video(path) for name, path in paths.items()}
-    tolerance_s = 0.45 / max(1.0, *(video.rate_hz for video in videos.values()))
-    dropped = 0
-    while waiting := {name: video for name, video in videos.items() if video.image is not None}:
-        earliest_s = min(video.time_s for video in waiting.values())
-        due = {name: video for name, video in waiting.items() if video.time_s - earliest_s <= tolerance_s}
-        if len(due) == len(videos):
-            yield FrameSet(
-                {name: video.image for name, video in due.items() if video.image is not None},
-                key=f"{next(iter(due.values())).number:06d}",
-                info={
-                    name: FrameInfo(number=video.number, device_time_s=video.time_s, path=video.path)
-                    for name, video in due.items()
-                },
-                skew_s=max(video.time_s for video in due.values()) - earliest_s,
-                clock="video",
-            )
-        else:
-            dropped += 1
-            losses.dropped += 1
-            losses.missing.update(videos.keys() - due.keys())
-        for video in due.values():
-            video.advance()
+    pairs = Synchroniser(list(videos), losses, 0.45 / max(video.rate_hz for video in videos.values()), "video")
+    delivered = 0
+    while None not in (frames := {name: next(videos[name], None) for name in pairs.wanting}).values():
+        for name, frame in frames.items():
+            pairs.add(name, frame)  # type: ignore[arg-type]
+        if (frame_set := pairs.pop()) is not None:
+            delivered += 1
+            yield frame_set
     for video in videos.values():
+        for _ in video:
+            pass
         # Some containers only estimate their length.
-        if video.number < 0.98 * video.length - 1:
-            log.warning("%s ends after %d of its %d frames: it is damaged.", video.path, video.number, video.length)
-    if dropped:
+        if video.read < max(1, 0.98 * video.stated_length - 1):
+            log.warning("%s ends after %d of its %d frames.", video.path, video.read, video.stated_length)
+    losses.dropped = max(losses.dropped, max(video.read for video in videos.values()) - delivered)
+    if losses.dropped:
         log.warning(
             "%d moment(s) are missing from some of the videos (%s). Frames are paired by their time from the start, "
             "which is right only if the videos started together.",
-            dropped,
-            ", ".join(f"{video.path.name}: {video.number} frames" for video in videos.values()),
+            losses.dropped,
+            ", ".join(f"{video.path.name}: {video.read} frames" for video in videos.values()),
         )

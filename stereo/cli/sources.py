@@ -4,20 +4,45 @@ import dataclasses
 import enum
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stereo.cli.camera_options import SETTING_OPTIONS, parse_seconds, parse_settings, parse_size
+from stereo.cli.interrupts import until_interrupted
+from stereo.support.errors import InputError
+
 if TYPE_CHECKING:
     from stereo.calibration.boards import Board
     from stereo.capture import Source
+
+log = logging.getLogger(__name__)
+
+SIMULATED_CABINETS = 6
+SIMULATED_POSES = 60
+
+# The options that each kind of source takes, besides --frames.
+_OPTIONS_OF = {
+    "folder": {"split", "camera"},
+    "basler": {"rate", "max_skew", "timeout", "trigger", "projector", "link_gbps", *SETTING_OPTIONS},
+    "uvc": {"rate", "max_skew", "timeout", "split", "resolution"},
+    "simulate": set(),
+}
 
 
 class Split(enum.StrEnum):
     SIDE_BY_SIDE = "side-by-side"
     TOP_BOTTOM = "top-bottom"
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+Repeated = list[str] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,18 +53,101 @@ class SourceOptions:
         Path | None,
         typer.Argument(metavar="[FOLDER]", help="A recording, or a folder of images or videos. Omit it for cameras."),
     ] = None
+    camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER. Repeat for each camera.")] = None
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None
-    camera: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=GLOB", help="A camera's files in FOLDER. Repeat for each camera.")
+    basler: Annotated[Repeated, _option("NAME=SERIAL", "A Basler camera. Repeat for each camera.")] = None
+    uvc: Annotated[Repeated, _option("NAME=ID", "A webcam, as `stereo devices` lists it. Repeat for each.")] = None
+    simulate: Annotated[bool, typer.Option("--simulate", help="Use the simulated rig of `stereo simulate`.")] = False
+    frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frame sets.")] = None
+    rate: Annotated[float | None, typer.Option(min=0.001, help="Cameras: frame sets a second.")] = None
+    max_skew: Annotated[str | None, _option("TIME", "Cameras: drop sets exposed further apart, such as 2ms.")] = None
+    timeout: Annotated[str | None, _option("TIME", "Cameras: the longest wait for a set. By default 10s.")] = None
+    resolution: Annotated[str | None, _option("WxH", "Webcams: the size of the whole image.")] = None
+    trigger: Annotated[
+        str | None, _option("KIND", "Basler: software (the default), line:Line1, leader:Line2:Line1 or ptp.")
     ] = None
+    exposure: Annotated[Repeated, _option("[NAME=]TIME", "Basler: such as 5ms. NAME= limits it to one camera.")] = None
+    gain: Annotated[Repeated, _option("[NAME=]GAIN", "Basler: such as 6dB, or 300raw on older GigE cameras.")] = None
+    region: Annotated[Repeated, _option("[NAME=]WxH+X+Y", "Basler: the part of the sensor, in binned pixels.")] = None
+    binning: Annotated[Repeated, _option("[NAME=]N", "Basler: join N x N pixels.")] = None
+    pixel_format: Annotated[Repeated, _option("[NAME=]FORMAT", "Basler: such as Mono8, Mono12p or BayerRG8.")] = None
+    white_balance: Annotated[Repeated, _option("[NAME=]R:G:B", "Basler: ratios, once or continuous.")] = None
+    pfs: Annotated[Repeated, _option("[NAME=]FILE", "Basler: settings saved by the pylon Viewer.")] = None
+    set_nodes: Annotated[Repeated, _option("[NAME.]NODE=VALUE", "Basler: any other setting.", "--set")] = None
+    strobe: Annotated[Repeated, _option("[NAME=]LINE", "Basler: an output that is active during exposure.")] = None
+    projector: Annotated[str | None, _option("LINE", "Basler: the output that lights a pattern, for depth.")] = None
+    link_gbps: Annotated[float | None, typer.Option(min=0.01, help="Basler: the speed of the computer's port.")] = None
 
     def open(self, board: "Board | None" = None) -> "Source":
-        """Open the source, for a `with` block. Given a `board`, live cameras yield only views worth calibrating on."""
-        from stereo.capture import Recording
+        """Open the source, for a `with` block. Ctrl-C ends live cameras' sets.
 
-        if self.folder is None:
-            raise typer.BadParameter("Give a folder of images.", param_hint="FOLDER")
-        return Recording(self.folder, split=self.split, cameras=_by_name(self.camera, "--camera"))
+        Given a `board`, live cameras and the simulator yield only the views worth calibrating on.
+        """
+        source = self.connect(board)
+        if source.live:
+            source = source.through(until_interrupted)
+        if board is not None and self.folder is None:
+            from stereo.guidance import Guide
+
+            source = Guide(board).select(source)
+        elif source.live and self.frames is None:
+            log.info("Reading the cameras until you press Ctrl-C.")
+        return source.take(self.frames) if self.frames else source
+
+    def connect(self, board: "Board | None" = None) -> "Source":
+        """Open the source itself, without `frames` applied. The simulator shows `board`, or else cabinets."""
+        from stereo import capture
+
+        match self._kind():
+            case "folder":
+                cameras = _by_name(self.camera, "--camera")
+                return capture.Recording(self.folder or "", split=self.split, cameras=cameras)
+            case "basler":
+                serials = _by_name(self.basler, "--basler")
+                try:
+                    return capture.BaslerSource(
+                        serials,
+                        parse_settings(vars(self), list(serials)),
+                        trigger=self.trigger or "software",
+                        projector=self.projector,
+                        link_gbps=self.link_gbps,
+                        **self._timing(),
+                    )
+                except InputError as error:
+                    raise typer.BadParameter(str(error)) from error
+            case "uvc":
+                size = parse_size(self.resolution, "--resolution") if self.resolution else None
+                return capture.UvcSource(_by_name(self.uvc, "--uvc"), split=self.split, size=size, **self._timing())
+        return _simulated(board, self.frames)
+
+    def _kind(self) -> str:
+        given = {name for name, value in vars(self).items() if value} - {"frames"}
+        kinds = [kind for kind in _OPTIONS_OF if kind in given]
+        if len(kinds) != 1:
+            raise typer.BadParameter("Give one source: a FOLDER, --basler NAME=SERIAL, --uvc NAME=ID or --simulate.")
+        if stray := sorted(given - {kinds[0]} - _OPTIONS_OF[kinds[0]]):
+            raise typer.BadParameter(f"{_as_typed(stray[0])} doesn't apply to {_as_typed(kinds[0])}. Leave it out.")
+        return kinds[0]
+
+    def _timing(self) -> dict[str, Any]:
+        times = {name: getattr(self, name) for name in ("max_skew", "timeout")}
+        seconds = {f"{name}_s": parse_seconds(text, _as_typed(name)) for name, text in times.items() if text}
+        return {"rate_hz": self.rate, **seconds}
+
+
+def _as_typed(field: str) -> str:
+    return {"folder": "a FOLDER", "set_nodes": "--set"}.get(field, "--" + field.replace("_", "-"))
+
+
+def _simulated(board: "Board | None", frames: int | None) -> "Source":
+    from stereo import simulation
+
+    rig = simulation.stereo_rig()
+    if board is None:
+        count = frames or SIMULATED_CABINETS
+        return simulation.SimulatedSource(rig, map(simulation.cabinet_scene, range(count))).take(count)
+    poses = simulation.board_poses(rig, board, SIMULATED_POSES)
+    return simulation.SimulatedSource(rig, (simulation.board_scene(board, pose) for pose in poses))
 
 
 def _by_name(assignments: list[str] | None, option: str) -> dict[str, str]:

@@ -1,0 +1,73 @@
+"""What sources of live frames share."""
+
+import logging
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from stereo.capture.frames import FrameSet
+from stereo.capture.source import Source
+from stereo.support.errors import CaptureError, InputError
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_S = 10.0
+POLL_S = 0.05
+MAX_CAMERAS = 32
+
+
+@dataclass(frozen=True)
+class Device:
+    """A camera that is plugged in. `id` is what selects it."""
+
+    kind: str
+    id: str
+    model: str
+    connection: str
+    busy: bool = False
+
+
+class LiveSource(Source):
+    """Cameras. Iteration goes on until you stop it, and raises `CaptureError` if no set comes in time."""
+
+    live = True
+
+    @abstractmethod
+    def reconnect(self) -> None:
+        """Close the cameras, find them again by their ids, and restore their settings."""
+
+    def snapshot(self) -> FrameSet:
+        """Give one set that was exposed after this call began."""
+        return next(self.from_now())
+
+
+def check_cameras(ids: Mapping[str, str]) -> None:
+    """Refuse an empty rig, and one camera in two roles."""
+    if not 1 <= len(ids) <= MAX_CAMERAS:
+        raise InputError(f"A rig has 1 to {MAX_CAMERAS} cameras, not {len(ids)}.")
+    roles: dict[str, str] = {}
+    for name, camera_id in ids.items():
+        if roles.setdefault(camera_id, name) != name:
+            raise InputError(f"{roles[camera_id]!r} and {name!r} are both camera {camera_id}. Give each its own.")
+
+
+def absent(name: str, camera_id: str, present: Iterable[Device]) -> CaptureError:
+    listed = ", ".join(f"{device.id} ({device.model})" for device in present)
+    return CaptureError(
+        f"Camera {name!r} ({camera_id}) is not connected. "
+        + (f"These are: {listed}." if listed else "No camera of its kind is: check the cables and the power.")
+    )
+
+
+def close_within(closers: Mapping[str, Callable[[], None]], timeout_s: float) -> None:
+    """Close cameras side by side, and leave behind any that hangs, as an unplugged one can."""
+    threads = {name: threading.Thread(target=close, daemon=True) for name, close in closers.items()}
+    for thread in threads.values():
+        thread.start()
+    deadline = time.perf_counter() + timeout_s
+    for name, thread in threads.items():
+        thread.join(max(0.0, deadline - time.perf_counter()))
+        if thread.is_alive():
+            log.warning("Camera %r did not close within %.1f s. If it stays busy, unplug it once.", name, timeout_s)

@@ -1,0 +1,113 @@
+"""One capture from start to end: which sets are kept, where they go, and what the live page shows."""
+
+import logging
+import queue
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from stereo.capture import FrameSet, Losses, Recorder, Source
+from stereo.support.files import PathLike
+from stereo.support.progress import progress
+
+if TYPE_CHECKING:
+    from stereo.guidance.guide import Guide
+    from stereo.guidance.page import LivePage
+
+log = logging.getLogger(__name__)
+
+PREVIEW_S = 0.1
+
+
+@dataclass(frozen=True)
+class CaptureSummary:
+    frames: int
+    losses: Losses
+    worst_skew_s: float | None
+    clock: str | None
+
+
+def run_capture(
+    source: Source,
+    output: PathLike | None,
+    *,
+    frames: int | None = None,
+    guide: "Guide | None" = None,
+    page: "LivePage | None" = None,
+    requests: Iterable[object] | None = None,
+    compress: bool = False,
+    overwrite: bool = False,
+) -> CaptureSummary:
+    """Record a source until it ends, `frames` sets are kept, the guide is done, or Finish or Ctrl-C is pressed.
+
+    Args:
+        output: The recording's folder, or None to only watch.
+        guide: Keep only the views that it chooses.
+        page: Show every set on it. Once the guide is done, live depth goes on there until Finish.
+        requests: Take one fresh set for each item, such as each line of standard input.
+    """
+    sets = source if requests is None else source.through(lambda _: _on_request(source, requests))
+    if page:
+        page.monitor.prompt = "Recording." if output else "Watching. Nothing is recorded."
+        if page.takes_snapshots:
+            page.monitor.prompt = "Press space to take a set."
+            sets = source.through(lambda _: _on_request(source, _presses(source, page)))
+        sets = sets.through(lambda each: _shown(each, page, guide))
+    if guide:
+        sets = guide.select(sets)
+
+    count, worst_skew_s, clock = 0, None, None
+    recorder = Recorder(output, settings=source.settings, compress=compress, overwrite=overwrite) if output else None
+    with recorder or nullcontext(), suppress(KeyboardInterrupt):
+        for frame_set in progress(islice(sets, frames), "Capturing", frames or sets.count):
+            count += 1
+            if recorder:
+                recorder.write(frame_set, dropped=source.losses.dropped)
+            if frame_set.skew_s is not None:
+                worst_skew_s, clock = max(frame_set.skew_s, worst_skew_s or 0), frame_set.clock
+            if page and recorder:
+                page.monitor.saved = count
+            if requests is not None:
+                log.info("Took set %d.", count)
+    summary = CaptureSummary(recorder.written if recorder else count, deepcopy(source.losses), worst_skew_s, clock)
+
+    if page and guide and guide.done and guide.calibration:
+        log.info("The views are complete. The page shows live depth until you press Finish or Ctrl-C.")
+        page.monitor.rig, page.monitor.prompt = guide.calibration.rig, "Calibrated. Press Finish when you are done."
+        with suppress(KeyboardInterrupt):
+            for _ in _shown(iter(source), page, None):
+                pass
+    return summary
+
+
+def _on_request(source: Source, requests: Iterable[object]) -> Iterator[FrameSet]:
+    stored = iter(() if source.live else source)
+    for _ in requests:
+        if (frames := next(source.from_now() if source.live else stored, None)) is None:
+            return
+        yield frames
+
+
+def _presses(source: Source, page: "LivePage") -> Iterator[None]:
+    while not page.finished.is_set():
+        try:
+            yield page.snapshots.get(timeout=PREVIEW_S)
+        except queue.Empty:
+            if source.live:
+                if (frames := next(source.from_now(), None)) is None:
+                    return
+                page.monitor.show(frames)
+
+
+def _shown(sets: Iterator[FrameSet], page: "LivePage", guide: "Guide | None") -> Iterator[FrameSet]:
+    for frames in sets:
+        if page.finished.is_set():
+            return
+        if guide is None:
+            page.monitor.show(frames)
+        yield frames
+        if guide:  # By now it has looked at the set.
+            page.monitor.show(frames, guide.guidance)

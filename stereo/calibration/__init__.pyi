@@ -7,4 +7,6 @@ from .calibrating import calibrate as calibrate
 from .finding import find_corners as find_corners
 from .observations import Observations as Observations
 from .result import Calibration as Calibration
+from .scene import SceneRefinement as SceneRefinement
+from .scene import refine_rig as refine_rig
 from .verdict import Verdict as Verdict

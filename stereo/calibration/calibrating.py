@@ -13,6 +13,7 @@ from stereo.calibration.bundle.covariance import camera_covariance
 from stereo.calibration.bundle.losses import decisive, forgiving, image_noise_px, least_squares
 from stereo.calibration.bundle.model import Bundle
 from stereo.calibration.bundle.solver import adjust
+from stereo.calibration.finding import remeasure
 from stereo.calibration.held_out import deal_folds, distinct_poses
 from stereo.calibration.lenses import LensFit, LensOptions, fit_lens, with_free_cameras
 from stereo.calibration.observations import Observations
@@ -52,7 +53,11 @@ def calibrate(
     options, names = LensOptions(lens, skew, fixed), observations.names
     points = observations.board.points_m - observations.board.points_m.mean(axis=0)
     lenses = _fit_lenses(observations, points, options)
-    cameras = [fit.camera for fit in lenses]
+    cameras = [
+        replace(fit.camera, serial=observations.serials.get(name), readout=observations.readouts.get(name))
+        for name, fit in zip(names, lenses, strict=True)
+    ]
+    observations = remeasure(observations, Rig(dict(zip(names, cameras, strict=True))))
 
     pixels = np.array(list(observations.pixels.values()))
     start = start_rig(cameras, names, pixels, points, observations.board.symmetries)
@@ -73,9 +78,6 @@ def calibrate(
     if not flat_board:
         bundle = bundle.with_modes(supported_modes(bundle, forgiving(bundle.squared_errors)))
     fit = adjust(bundle, loss)
-    cameras = [
-        replace(camera, serial=observations.serials.get(name)) for name, camera in zip(names, cameras, strict=True)
-    ]
     rig = Rig(
         {name: fit.bundle.camera(index, like=cameras[index]) for index, name in enumerate(names)},
         camera_covariance(fit, deal_folds(poses, _COVARIANCE_FOLDS)),

@@ -14,8 +14,9 @@ from stereo.geometry import Camera, Pose, Readout, Rig, ScaleCheck
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, write_file
 
+FORMAT = "rigsight-rig"
 VERSION = 1
-MAX_FILE_BYTES = 64 * 2**20
+MAX_FILE_BYTES = 32 * 2**20
 
 _Vector = tuple[float, float, float]
 _Matrix = tuple[_Vector, _Vector, _Vector]
@@ -88,7 +89,7 @@ def read_rig(path: PathLike) -> Rig:
 
 def write_rig(rig: Rig, path: PathLike, *, overwrite: bool = False) -> None:
     content = {
-        "format": "rigsight-rig",
+        "format": FORMAT,
         "version": VERSION,
         "cameras": [_describe(name, camera) for name, camera in rig.items()],
         "scale_check": rig.scale_check,

@@ -1,0 +1,5 @@
+"""The calibration files of OpenCV, ROS and Kalibr."""
+
+from stereo.formats.foreign.converting import FORMATS, read_calibration, write_calibration
+
+__all__ = ["FORMATS", "read_calibration", "write_calibration"]

@@ -1,0 +1,5 @@
+"""Rectification, matching, depth maps, point clouds and checks of a rig in the field."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,15 @@
+from .cloud import PointCloud as PointCloud
+from .depth_map import DepthMap as DepthMap
+from .drift import Drift as Drift
+from .drift import check_drift as check_drift
+from .estimator import DepthEstimator as DepthEstimator
+from .files import colour_depth as colour_depth
+from .files import read_depth as read_depth
+from .files import write_depth as write_depth
+from .matching.matcher import Matches as Matches
+from .matching.matcher import match as match
+from .matching.matcher import match_with_confidence as match_with_confidence
+from .rectification import Rectification as Rectification
+from .rectified import RectifiedFrames as RectifiedFrames
+from .rectified import RectifiedPair as RectifiedPair
+from .rectified import Rectifier as Rectifier

@@ -1,0 +1,73 @@
+"""Metric depth for each pixel of a rectified view."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from stereo.depth.cloud import PointCloud, cloud_from_depth
+from stereo.depth.rectified import RectifiedPair
+from stereo.formats.images import Image, to_rgb8
+from stereo.geometry import Camera
+from stereo.support.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DepthMap:
+    """Depth in the rectified view of the reference camera.
+
+    Attributes:
+        z_m: (height, width) distance along the camera's axis; NaN where unknown.
+        image: What the camera saw.
+        camera: A pinhole, with its place in the rig.
+        baseline_m: To the second camera.
+        confidence: From 0, where unknown, to 1. It ranks matches, and isn't a probability.
+        pair: The rectified images of the first two cameras.
+        range_m: The distances that were searched.
+    """
+
+    z_m: NDArray[np.float32]
+    image: Image
+    camera: Camera
+    baseline_m: float
+    confidence: NDArray[np.float32] | None = None
+    pair: RectifiedPair | None = None
+    range_m: tuple[float, float] | None = None
+    key: str = "0"
+
+    def __post_init__(self) -> None:
+        shape = self.camera.image_size[::-1]
+        if np.shape(self.z_m) != shape or self.image.shape not in (shape, (*shape, 3)):
+            raise InputError(f"z_m {np.shape(self.z_m)} and image {self.image.shape} must fit the camera's {shape}.")
+        if self.camera.lens == "fisheye" or self.camera.distortion.any():
+            raise InputError("A depth map's camera must have no distortion. Use a rectified one.")
+        if np.asarray(self.z_m).dtype.kind != "f":
+            raise InputError("z_m must hold floats, in metres. `read_depth` converts files of millimetres.")
+        object.__setattr__(self, "z_m", np.asarray(self.z_m, np.float32))
+
+    @property
+    def density(self) -> float:
+        """The share of pixels that have a depth."""
+        return np.count_nonzero(self.z_m > 0) / self.z_m.size
+
+    @cached_property
+    def disparity_px(self) -> NDArray[np.float32]:
+        """The parallax between the first two cameras, which is 0 at infinity."""
+        return np.float32(self.camera.matrix[0, 0] * self.baseline_m) / self.z_m
+
+    @cached_property
+    def warped(self) -> Image:
+        """The second camera's image, moved onto `image` by the depth. Black where depth is unknown."""
+        if self.pair is None:
+            raise InputError("This depth map has no second image to warp. Make it with a DepthEstimator.")
+        rectification = self.pair.rectification
+        places = list(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in self.camera.image_size)))
+        places[rectification.axis] -= rectification.side * (self.disparity_px + np.float32(rectification.offset_px))
+        cv2.patchNaNs(places[rectification.axis], -8)
+        return cv2.remap(self.pair.second, places[0], places[1], cv2.INTER_LINEAR)
+
+    def to_cloud(self) -> PointCloud:
+        """Give a coloured point for each pixel that has a depth, row by row."""
+        return cloud_from_depth(self.z_m, to_rgb8(self.image), self.camera)

@@ -44,7 +44,7 @@ class _CameraViews:
             )
         for what, first, this in (
             ("device", self.info.serial, info.serial),
-            ("readout", getattr(self.info, "readout", None), getattr(info, "readout", None)),
+            ("readout", self.info.readout, info.readout),
         ):
             if first != this and None not in (first, this):
                 raise InputError(
@@ -139,9 +139,9 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         keys=keys,
         serials={name: camera.info.serial for name, camera in ordered.items() if camera.info.serial},
         readouts={
-            name: getattr(camera.info, "readout", None)
+            name: camera.info.readout
             for name, camera in ordered.items()
-            if getattr(camera.info, "readout", None)
+            if camera.info.readout
         },
         sightings=sightings,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards import Board, Sighting
+from stereo.geometry import Readout
 from stereo.support.errors import InputError
 
 
@@ -23,7 +24,7 @@ class Observations:
     """What messages call each view. By default, its index."""
     serials: Mapping[str, str] = field(default_factory=dict)
     """The serial numbers that are known, by camera."""
-    readouts: Mapping[str, object] = field(default_factory=dict)
+    readouts: Mapping[str, Readout] = field(default_factory=dict)
     """The sensor regions, binning and mirroring that are known, by camera."""
     sightings: Mapping[str, Mapping[int, Sighting]] = field(default_factory=dict, repr=False)
     """By camera and view, how `find_corners` measured the pixels, so that a known lens can improve them."""

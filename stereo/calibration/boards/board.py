@@ -34,6 +34,11 @@ class Sighting:
     alternatives: tuple["Sighting", ...] = ()
     """The same image read with other layouts, where it can't tell them apart."""
 
+    @property
+    def count(self) -> int:
+        """The number of points seen."""
+        return int(np.isfinite(self.raw_pixels[:, 0]).sum())
+
     @cached_property
     def first_pixels(self) -> Floats:
         """The (N, 2) points without the bias from perspective and distortion, as this image alone tells it."""

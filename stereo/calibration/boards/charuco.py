@@ -28,6 +28,7 @@ from stereo.support.errors import InputError
 DICTIONARIES = {name[5:].lower(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
 # The smaller dictionaries of each family are the first markers of these.
 _FAMILIES = ("4x4_1000", "5x5_1000", "6x6_1000", "7x7_1000", "aruco_original", "apriltag_36h11")
+_CORNERS_THAT_DECIDE = 3
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,10 @@ class Charuco(Board):
                 layouts = replace(self, inverted=inverted)._likeliest_layouts(neighbours)
                 sightings = [found for board in layouts if (found := board._measure(pyramid, level, neighbours))]
                 if sightings:
-                    return replace(sightings[0], alternatives=tuple(sightings[1:]))
+                    # A layout that is a column off loses the column of corners at one side, if that side is in view.
+                    most = max(found.count for found in sightings)
+                    first, *others = (found for found in sightings if found.count > most - _CORNERS_THAT_DECIDE)
+                    return replace(first, alternatives=tuple(others))
         return None
 
     def recognise(self, image: Image) -> Self | None:
@@ -141,6 +145,5 @@ class Charuco(Board):
         cells, guesses = neighbours.corners(self.squares, self.starts_with_marker)
         lattice = finder.grow_from(pyramid, level, cells, guesses, size=self.grid_size, clear=margin)
         found = finder.fit_corners(pyramid, lattice.reshape(-1, 4), margin)
-        if np.isfinite(found[:, 0]).sum() < MIN_POINTS:
-            return None
-        return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
+        sighting = Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
+        return sighting if sighting.count >= MIN_POINTS else None

@@ -77,6 +77,8 @@ def find_neighbours(
     settings = cv2.aruco.DetectorParameters()
     # Otherwise a marker is merged with the outline of the square around it, which can't be read.
     settings.minMarkerDistanceRate = 0.03
+    # One window is enough, since the search runs on the image at several sizes.
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 13
     outlines, ids, _ = cv2.aruco.ArucoDetector(dictionary, settings).detectMarkers(~grey if inverted else grey)
     corners = np.reshape(outlines, (-1, 4, 2)) @ np.array([1, 1j])
     ids = np.ravel(() if ids is None else ids).astype(np.intp)

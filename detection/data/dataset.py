@@ -1,14 +1,18 @@
 """Labelled images, whatever format they came in."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS
+from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
+from detection.data.channels import read_stereo_channels
 from detection.data.preprocessing import Size
 from stereo.formats.images import read_image, to_rgb8
+from stereo.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +35,6 @@ class Sample:
         colour = to_rgb8(read_image(self.path, upright=True), self.bit_depth)
         if self.stereo_path is None:
             return colour
-        from detection.data.channels import read_stereo_channels
-
         return np.dstack([colour, read_stereo_channels(self.stereo_path, self.size)])
 
 
@@ -60,3 +62,32 @@ class Dataset:
     def bit_depth(self) -> int | None:
         """The bits that the sensor fills, if the set has 16-bit images."""
         return next((sample.bit_depth for sample in (*self.train, *self.val)), None)
+
+    def for_model(self, card: ModelCard) -> Self:
+        """The same images with the model's class numbers, matched by name, and only the channels that it takes."""
+        counts = class_counts((*self.train, *self.val, *self.test), len(self.class_names))
+        if unknown := [
+            n for n, count in zip(self.class_names, counts, strict=True) if count and n not in card.class_names
+        ]:
+            raise InputError(
+                f"The labels hold {', '.join(map(repr, unknown))}, but the model knows only "
+                f"{', '.join(map(repr, card.class_names))}. Rename or remove those labels."
+            )
+        if card.channels > self.channels:
+            raise InputError(
+                "The model was trained on stereo input, but the data has no depth. "
+                "Give a folder that `stereo-detect prepare` wrote."
+            )
+        ids = np.array([card.class_names.index(name) if name in card.class_names else -1 for name in self.class_names])
+
+        def adapted(sample: Sample) -> Sample:
+            stereo_path = sample.stereo_path if card.channels == STEREO_CHANNELS else None
+            return replace(sample, class_ids=ids[sample.class_ids], stereo_path=stereo_path)
+
+        train, val, test = (tuple(map(adapted, samples)) for samples in self.splits.values())
+        return replace(self, class_names=card.class_names, train=train, val=val, test=test)
+
+
+def class_counts(samples: Sequence[Sample], classes: int) -> NDArray[np.int64]:
+    """How many objects of each class the samples hold."""
+    return np.bincount(np.concatenate([np.empty(0, int), *(sample.class_ids for sample in samples)]), minlength=classes)

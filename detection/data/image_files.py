@@ -10,14 +10,21 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import PIL.Image
-from numpy.typing import NDArray
 
+from detection.boxes import Boxes
 from detection.data.preprocessing import Size
 from stereo.formats.images import IMAGE_SUFFIXES
 from stereo.support.errors import InputError
+from stereo.support.files import PathLike
 
 MAX_FILES = 2_000_000
 _EXIF_ORIENTATION = 0x0112
+
+
+def existing(path: PathLike) -> Path:
+    if not Path(path).exists():
+        raise InputError(f"{path} doesn't exist. Check the path.")
+    return Path(path).resolve()
 
 
 def list_files(root: Path) -> list[Path]:
@@ -82,20 +89,24 @@ class ImageIndex:
 @dataclass(frozen=True)
 class Header:
     stored_size: Size
-    orientation: int
+    orientation: int = 1
     """EXIF's code. From 5 to 8, the upright image has its sides swapped."""
-    deep: bool
+    deep: bool = False
     """Whether a channel has more than 8 bits."""
 
     @property
     def upright_size(self) -> Size:
         return self.stored_size[::-1] if self.orientation >= 5 else self.stored_size
 
-    def turn_upright(self, xyxy: NDArray[np.float64]) -> NDArray[np.float64]:
+    def turn_upright(self, xyxy: Boxes) -> Boxes:
         """Move boxes from the stored pixels to the upright image."""
         corners = xyxy.reshape(-1, 2, 2)[..., :: -1 if self.orientation >= 5 else 1]
         mirrored = [self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)]
         return np.sort(np.where(mirrored, self.upright_size - corners, corners), axis=1).reshape(-1, 4)
+
+    def turn_back(self, xyxy: Boxes) -> Boxes:
+        """Move boxes from the upright image to the stored pixels."""
+        return Header(self.upright_size, {6: 8, 8: 6}.get(self.orientation, self.orientation)).turn_upright(xyxy)
 
 
 def read_header(path: Path) -> Header:

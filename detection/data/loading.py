@@ -1,22 +1,18 @@
 """Reading a data set as it lies on disk, in any of the label formats."""
 
-import errno
 import logging
-import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from detection.data.checking import checked_objects, collect_class_names
 from detection.data.dataset import Dataset, Sample
-from detection.data.image_files import ImageIndex, list_files, read_header
+from detection.data.image_files import ImageIndex, existing, list_files, read_header
 from detection.data.labels.annotation import Annotation, Repairs
-from detection.data.labels.json_formats import read_json
-from detection.data.labels.xml_formats import read_xml
-from detection.data.labels.yolo import Description, is_names_file, read_descriptions, read_yolo
+from detection.data.labels.yolo import Description, read_descriptions
 from detection.data.manifest import Manifest
-from detection.data.splitting import group_by_name, split_samples
+from detection.data.pairing import Faults, files_of_export, pair_with_images, read_annotations
+from detection.data.splitting import origin_of, split_samples
 from detection.data.stated_splits import assign_splits, described_splits, is_image_list, split_by_folder, split_named
 from stereo.formats.images import is_image_file, read_image
 from stereo.support.errors import InputError
@@ -40,7 +36,7 @@ def load_dataset(
         seed: Chooses the validation images of a set that states none.
         bit_depth: The bits that the sensor fills in 16-bit files. By default, the least that holds the set.
     """
-    dataset = read_dataset(path, images=images, bit_depth=bit_depth)
+    dataset = _read_as_stated(path, images, bit_depth)
     if dataset.val:
         return dataset
     if not dataset.train:
@@ -50,22 +46,25 @@ def load_dataset(
     return replace(dataset, train=train, val=val)
 
 
-def read_dataset(path: PathLike, *, images: PathLike | None = None, bit_depth: int | None = None) -> Dataset:
-    """Like `load_dataset`, but with only the split that the set states. All other images are in `train`."""
-    given = _existing(path)
-    root = given if given.is_dir() else given.parent
-    files = list_files(root)
-    if given.is_file():
-        rivals = {".yaml", ".yml"} if given.suffix.lower() in {".yaml", ".yml"} else {".json", ".xml", ".txt"}
-        files = [file for file in files if file == given or file.suffix.lower() not in rivals]
+def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | None) -> Dataset:
+    """Images that the set puts in no split go to `train`."""
+    given = existing(path)
+    root, files = given if given.is_dir() else given.parent, files_of_export(given)
     descriptions = read_descriptions(files)
     places = list(described_splits(descriptions))
     files += _files_elsewhere(places, root)
-    image_root = root if images is None else _existing(images)
+    image_root = root if images is None else existing(images)
     image_files = list(filter(is_image_file, files if images is None else list_files(image_root)))
     index, repairs = ImageIndex(image_files), Repairs(list)
 
-    labelled = _pair(_read_annotations(files, descriptions, index, repairs), index, repairs, given)
+    faults = Faults()
+    labelled = pair_with_images(read_annotations(files, descriptions, index, repairs, faults), index, repairs)
+    if not labelled:
+        faults.raise_any()
+        raise InputError(
+            f"{given} holds no image with a YOLO, COCO, Pascal VOC, LabelMe or CVAT label. "
+            "If the images are in another folder, give it with --images (images= in Python)."
+        )
     class_names = collect_class_names([annotation for group in labelled.values() for annotation in group])
     places = places or [(split, file) for file in files if is_image_list(file) and (split := split_named(file.stem))]
     stated = assign_splits(places, image_files, index, repairs)
@@ -74,13 +73,16 @@ def read_dataset(path: PathLike, *, images: PathLike | None = None, bit_depth: i
     splits: dict[str, list[Sample]] = {"train": [], "val": [], "test": []}
     deep = []
     for image in progress(_usable_images(image_files, labelled, stated, repairs), "Reading labels"):
-        header, annotations = read_header(image), labelled.get(image, [])
-        xyxy, class_ids = checked_objects(annotations, header, class_names, repairs)
+        annotations = labelled.get(image, [])
         hints = [split_named(a.split) or split_by_folder(a.file, root) for a in annotations]
         split = stated.get(image) or split_by_folder(image, image_root) or next(filter(None, hints), "train")
-        group, stereo_path = manifest.describe(image, root) if manifest else (group_by_name(image), None)
-        splits[split].append(Sample(image, header.upright_size, xyxy, class_ids, group, stereo_path))
-        deep += [image] if header.deep else []
+        with faults.noted():
+            header = read_header(image)
+            xyxy, class_ids = checked_objects(annotations, header, class_names, repairs)
+            group, stereo_path = manifest.describe(image, root) if manifest else (origin_of(image), None)
+            splits[split].append(Sample(image, header.upright_size, xyxy, class_ids, group, stereo_path))
+            deep += [image] if header.deep else []
+    faults.raise_any()
     if not any(len(sample.xyxy) for samples in splits.values() for sample in samples):
         raise InputError(f"The labels in {given} hold no object. Draw boxes on the images, and export them again.")
     bits = _bit_depth(deep, bit_depth or _declared_bit_depth(descriptions))
@@ -88,54 +90,11 @@ def read_dataset(path: PathLike, *, images: PathLike | None = None, bit_depth: i
     return Dataset(class_names, train, val, test, {kind: where for kind, where in repairs.items() if where})
 
 
-def _existing(path: PathLike) -> Path:
-    if not Path(path).exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    return Path(path).resolve()
-
-
 def _files_elsewhere(places: Sequence[tuple[str, Path]], root: Path) -> list[Path]:
     """The images that a YAML file names outside its own folder, and the labels that go with them."""
     folders = {place for _, place in places if place.is_dir() and not place.is_relative_to(root)}
     folders |= {Path(*("labels" if part == "images" else part for part in folder.parts)) for folder in folders}
     return [file for folder in sorted(folders) for file in list_files(folder)]
-
-
-def _read_annotations(
-    files: Sequence[Path], descriptions: Sequence[Description], index: ImageIndex, repairs: Repairs
-) -> list[Annotation]:
-    readers = {".xml": read_xml, ".json": read_json}
-    found = [item for file in files if file.suffix.lower() in readers for item in readers[file.suffix.lower()](file)]
-    texts = [file for file in files if file.suffix.lower() == ".txt" and not is_names_file(file)]
-    paired = {file for file in texts if index.named(file.name) and "ImageSets" not in file.parts}
-    folders = {file.parent for file in paired}
-    repairs["label without an image left out"] += [
-        str(file) for file in texts if file.parent in folders and file not in paired and not is_image_list(file)
-    ]
-    return [*found, *read_yolo(sorted(paired), descriptions)]
-
-
-def _pair(
-    annotations: Sequence[Annotation], index: ImageIndex, repairs: Repairs, given: Path
-) -> dict[Path, list[Annotation]]:
-    labelled: dict[Path, list[Annotation]] = defaultdict(list)
-    for annotation in annotations:
-        image = next(filter(None, (index.find(name, annotation.file) for name in annotation.image_names)), None)
-        if image is None:
-            repairs["label without an image left out"].append(f"{annotation.file}: {annotation.image_names[-1]}")
-            continue
-        labelled[image].append(annotation)
-        if (first := labelled[image][0]).format != annotation.format:
-            raise InputError(
-                f"{image.name} is labelled twice: as {first.format} in {first.file}, and as {annotation.format} in "
-                f"{annotation.file}. Give the folder or file of one export, and its images with --images."
-            )
-    if not labelled:
-        raise InputError(
-            f"{given} holds no image with a YOLO, COCO, Pascal VOC, LabelMe or CVAT label. "
-            "If the images are in another folder, give it with --images (images= in Python)."
-        )
-    return labelled
 
 
 def _usable_images(

@@ -8,7 +8,10 @@ from pydantic import BaseModel, ValidationError
 from stereo.support.errors import InputError
 
 MANIFEST_NAME = "stereo-dataset.json"
-CHANNELS_SUFFIX = ".npz"
+
+
+def channels_path(root: Path, stem: str) -> Path:
+    return root / "stereo" / f"{stem}.npz"
 
 
 class Manifest(BaseModel):
@@ -26,7 +29,7 @@ class Manifest(BaseModel):
 
     def describe(self, image: Path, root: Path) -> tuple[str | None, Path]:
         """An image's recording, and its file of stereo channels."""
-        channels = root / "stereo" / f"{image.stem}{CHANNELS_SUFFIX}"
+        channels = channels_path(root, image.stem)
         if not channels.is_file():
             raise InputError(f"{image} has no stereo channels in {channels}. Run `prepare` again, or remove the image.")
         return self.recordings.get(image.stem), channels

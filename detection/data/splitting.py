@@ -18,8 +18,10 @@ logger = logging.getLogger(__name__)
 _ORIGIN = re.compile(r"(.+_(?:mp4|mov|avi|mkv))-\d+|(.+)\.rf\.[0-9a-f]+$|(.*frame)[-_ ]?\d+$", re.IGNORECASE)
 
 
-def group_by_name(path: Path) -> str | None:
-    """The video or photo that a file's name says it was made from."""
+def origin_of(path: Path) -> str | None:
+    """The recording that an image lies in, or the video or photo that its name says it was made from."""
+    if (path.parent.parent / "recording.json").is_file():
+        return str(path.parent.parent)
     found = _ORIGIN.match(path.stem)
     if found is None:
         return None

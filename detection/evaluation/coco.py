@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import Boxes
 from detection.data.dataset import Sample
+from detection.data.labels.json_formats import coco_annotations
 from detection.detections import Detections
 from stereo.support.extras import needs_extra
 
+LOWEST_SCORE = 0.001
+"""Average precision needs every detection that could matter, however weak."""
 SIZES = ("all", "small", "medium", "large")
 """COCO's ranges of area in image pixels: any, under 32², up to 96², and above."""
 
@@ -47,20 +49,6 @@ class CocoMetrics:
         return {name: self.average(strict=True, name=name) for name in self.class_names}
 
 
-def coco_annotations(image_id: int, xyxy: Boxes, class_ids: NDArray[np.int64]) -> list[dict[str, Any]]:
-    """One image's boxes as COCO writes them, with categories counted from 1."""
-    return [
-        {
-            "image_id": image_id,
-            "category_id": class_id + 1,
-            "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "area": (x2 - x1) * (y2 - y1),
-            "iscrowd": 0,
-        }
-        for (x1, y1, x2, y2), class_id in zip(xyxy.tolist(), class_ids.tolist(), strict=True)
-    ]
-
-
 def coco_metrics(
     samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]
 ) -> CocoMetrics:
@@ -71,8 +59,7 @@ def coco_metrics(
     truths, found = [], []
     for image_id, (sample, seen) in enumerate(zip(samples, detections, strict=True), 1):
         truths += coco_annotations(image_id, sample.xyxy, sample.class_ids)
-        rows = coco_annotations(image_id, seen.xyxy, seen.class_ids)
-        found += [row | {"score": score} for row, score in zip(rows, seen.scores.tolist(), strict=True)]
+        found += coco_annotations(image_id, seen.xyxy, seen.class_ids, seen.scores)
 
     def collection(annotations: list[dict[str, Any]]) -> Any:
         return COCO(

@@ -46,8 +46,3 @@ def match_all(samples: Sequence[Sample], detections: Sequence[Detections]) -> Ma
         for sample, seen in zip(samples, detections, strict=True)
     ]
     return Matches(Detections.join(detections), np.concatenate(truths))
-
-
-def class_counts(samples: Sequence[Sample], classes: int) -> NDArray[np.int64]:
-    """How many objects of each class the samples hold."""
-    return np.bincount(np.concatenate([np.empty(0, int), *(sample.class_ids for sample in samples)]), minlength=classes)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.data.dataset import Sample
+from detection.data.dataset import Sample, class_counts
 from detection.detections import Detections
-from detection.evaluation.matching import class_counts, match_all
+from detection.evaluation.matching import match_all
 
 DEFAULT_THRESHOLD = 0.25
 MIN_OBJECTS = 10
@@ -27,16 +27,24 @@ def _best_threshold(scores: NDArray[np.float32], correct: NDArray[np.bool_], obj
 
 
 def choose_thresholds(
-    samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]
+    samples: Sequence[Sample],
+    detections: Sequence[Detections],
+    class_names: Sequence[str],
+    current: Sequence[float] = (),
 ) -> tuple[float, ...]:
-    """The threshold that gives each class its best F1, from detections made with a very low one."""
+    """The threshold that gives each class its best F1, from detections made with a very low one.
+
+    Args:
+        current: Thresholds that classes with too few objects keep.
+    """
     matches, counts = match_all(samples, detections), class_counts(samples, len(class_names))
     scores, correct = matches.seen.scores, matches.correct
     shared = _best_threshold(scores, correct, int(counts.sum())) or DEFAULT_THRESHOLD
     thresholds = []
     for class_id, count in enumerate(counts.tolist()):
         own = matches.seen.class_ids == class_id
-        thresholds.append((count >= MIN_OBJECTS and _best_threshold(scores[own], correct[own], count)) or shared)
+        best = _best_threshold(scores[own], correct[own], count) if count >= MIN_OBJECTS else None
+        thresholds.append(best or (current[class_id] if current else shared))
     return tuple(thresholds)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ if TYPE_CHECKING:
     from detection.models.network import Network
     from stereo.depth import DepthMap
 
-RuntimeName = Literal["torch", "openvino", "onnxruntime"]
-
-_RUNTIMES: dict[str, tuple[RuntimeName, ...]] = {  # For each kind of file, the fastest first.
+_RUNTIMES: dict[str, tuple[str, ...]] = {  # For each kind of file, the fastest first.
     ".xml": ("openvino",),
     ".onnx": ("openvino", "onnxruntime"),
     ".safetensors": ("torch",),
@@ -47,8 +45,7 @@ def find_model_file(path: PathLike) -> Path:
             f"{path} is not a Rigsight model. Give what `stereo-detect train` or `stereo-detect export` wrote: "
             "a folder, or its .safetensors, .onnx or .xml file."
         )
-    # An export that lies beside a run's weights may be older than they are.
-    return options[-1]
+    return options[-1]  # An export that lies beside a run's weights may be older than they are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +53,15 @@ class Detector:
     """Finds objects in images. Make one with `Detector.load`; threads may share it."""
 
     card: ModelCard
-    runtime: RuntimeName
+    runtime: str
     run: Runtime
 
     @classmethod
-    def load(cls, path: PathLike, *, runtime: RuntimeName | None = None, threads: int | None = None) -> Self:
+    def load(cls, path: PathLike, *, runtime: str | None = None, threads: int | None = None) -> Self:
         """Open a run folder, a model file or an export. Loading never runs code from the file.
 
         Args:
-            runtime: By default, the fastest one installed that reads the file.
+            runtime: "torch", "openvino" or "onnxruntime". By default, the fastest one installed that reads the file.
             threads: For an export; by default one a core. PyTorch follows `torch.set_num_threads`.
         """
         file = find_model_file(path)
@@ -115,7 +112,7 @@ class Detector:
         """
         if min_score is not None and not 0 <= min_score <= 1:
             raise InputError(f"The least score lies from 0 to 1, not at {min_score}.")
-        pixels, bits = self._pixels(image, bit_depth or getattr(self.card, "bit_depth", None))
+        pixels, bits = self._pixels(image, bit_depth or self.card.bit_depth)
         size = pixels.shape[1], pixels.shape[0]
         thresholds = self.card.thresholds if min_score is None else min_score
 
@@ -149,6 +146,14 @@ class Detector:
             )
         return width, height
 
+    def refuse_without_depth(self) -> None:
+        """Raise if this model can't work from plain images."""
+        if self.needs_depth:
+            raise InputError(
+                "This model was trained on stereo input, and was given no depth. Use `stereo-detect inspect` with a "
+                "rig, or in Python pass it the DepthMap that a DepthEstimator returns."
+            )
+
     def _pixels(self, image: "Image | DepthMap", bits: int | None) -> tuple[Image, int | None]:
         """Check the input, and settle one bit depth for all its tiles."""
         pixels = np.asarray(getattr(image, "image", image))
@@ -168,11 +173,8 @@ class Detector:
         if self.needs_depth and not isinstance(image, np.ndarray) and hasattr(image, "z_m"):
             return stereo_channels(image, bits), bits
         channels = pixels.shape[2] if pixels.ndim == 3 else 1
-        if self.needs_depth and channels in (1, COLOUR_CHANNELS):
-            raise InputError(
-                "This model was trained on stereo input, and was given no depth. Use `stereo-detect inspect` with a "
-                "rig, or in Python pass it the DepthMap that a DepthEstimator returns."
-            )
+        if channels in (1, COLOUR_CHANNELS):
+            self.refuse_without_depth()
         if channels not in (1, self.card.channels):
             takes = "8 channels of stereo input" if self.needs_depth else "grey or RGB images"
             raise InputError(f"This model takes {takes}, but the image has {channels} channels. Convert it.")

@@ -5,8 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
+from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes
 from stereo.support.errors import InputError
 
@@ -121,3 +124,20 @@ def read_json(path: Path) -> list[Annotation]:
         first = error.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
         raise InputError(f"{path}, {place[1:]}: {first['msg']}. Correct it, or export the file again.") from error
+
+
+def coco_annotations(
+    image_id: int, xyxy: Boxes, class_ids: NDArray[np.int64], scores: NDArray[np.float32] | None = None
+) -> list[dict[str, Any]]:
+    """One image's boxes as COCO writes them, with categories counted from 1."""
+    rows = [
+        {
+            "image_id": image_id,
+            "category_id": class_id + 1,
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "area": (x2 - x1) * (y2 - y1),
+            "iscrowd": 0,
+        }
+        for (x1, y1, x2, y2), class_id in zip(xyxy.tolist(), class_ids.tolist(), strict=True)
+    ]
+    return rows if scores is None else [row | {"score": s} for row, s in zip(rows, scores.tolist(), strict=True)]

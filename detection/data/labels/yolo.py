@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
+from numpy.typing import NDArray
 
+from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, number, read_label_text
+from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
 
 _ROW = "class x_centre y_centre width height"
@@ -59,7 +63,7 @@ def _read_yaml(path: Path, text: str) -> list[Description]:
     return [Description(path, tuple(name.strip() for name in names), settings)]
 
 
-def _class_names(folder: Path, descriptions: Sequence[Description]) -> tuple[str, ...]:
+def class_names_in(folder: Path, descriptions: Sequence[Description]) -> tuple[str, ...]:
     """The names that hold in a folder. Every list between it and the nearest YAML file must agree."""
     found: list[Description] = []
     for parent in (folder, *folder.parents):
@@ -73,7 +77,9 @@ def _class_names(folder: Path, descriptions: Sequence[Description]) -> tuple[str
                 f"{found[0].file} and {other.file} number the classes of {folder} differently. "
                 "Remove the one that is wrong."
             )
-    return max((description.names for description in found), key=len, default=())
+    if not found:
+        raise InputError(f"Nothing names the classes in {folder}. Put a classes.txt there, with a name a line.")
+    return max((description.names for description in found), key=len)
 
 
 def _fields(line: str) -> list[str]:
@@ -101,8 +107,6 @@ def _shapes(path: Path, names: tuple[str, ...]) -> Iterator[Shape]:
             box = _box(values)
         except ValueError as error:
             raise InputError(f"{where}: {line.strip()[:60]!r} is not '{_ROW}' or a polygon. Correct it.") from error
-        if not names:
-            raise InputError(f"Nothing names the classes of {path}. Put a classes.txt beside it, with a name a line.")
         if not (class_id.is_integer() and 0 <= class_id < len(names)):
             raise InputError(
                 f"{where}: class {class_id:g} is not one of the {len(names)} named classes, which count from 0. "
@@ -113,8 +117,15 @@ def _shapes(path: Path, names: tuple[str, ...]) -> Iterator[Shape]:
         yield Shape(names[int(class_id)], box, where)
 
 
-def read_yolo(files: Sequence[Path], descriptions: Sequence[Description]) -> Iterator[Annotation]:
-    names = {folder: _class_names(folder, descriptions) for folder in {path.parent for path in files}}
-    for path in files:
-        classes = names[path.parent]
-        yield Annotation(path, "YOLO", (path.name,), list(_shapes(path, classes)), (1, 1), classes)
+def read_yolo(path: Path, names: tuple[str, ...]) -> Annotation:
+    return Annotation(path, "YOLO", (path.name,), list(_shapes(path, names)), (1, 1), names)
+
+
+def format_yolo(xyxy: Boxes, class_ids: NDArray[np.int64], size: Size) -> str:
+    """The text of one image's label file."""
+    corners = xyxy.reshape(-1, 2, 2) / size
+    rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
+    return "".join(
+        f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
+        for class_id, (x, y, width, height) in zip(class_ids.tolist(), rows, strict=True)
+    )

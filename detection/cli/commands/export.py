@@ -1,0 +1,38 @@
+import enum
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detection.cli.options import DataOption, ImagesOption
+from stereo.cli.shell import JsonFlag, OverwriteFlag, show
+
+
+class Format(enum.StrEnum):
+    OPENVINO = "openvino"
+    ONNX = "onnx"
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or a model file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a file that ends in .onnx.")],
+    format: Annotated[Format | None, typer.Option(help="By default openvino, or onnx for a .onnx file.")] = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise, on the run's training images.")] = False,
+    data: DataOption = None,
+    images: ImagesOption = None,
+    max_loss: Annotated[float, typer.Option(min=0, help="The points of mAP50 that int8 may lose.")] = 1.0,
+    overwrite: OverwriteFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a model that runs without PyTorch, and check it against PyTorch."""
+    import detection.exporting
+
+    made = detection.exporting.export(
+        run, output, format=format, int8=int8, data=data, images=images, max_loss=max_loss / 100, overwrite=overwrite
+    )
+    if made.map50 is None or made.float_map50 is None:
+        check = f"Its boxes lie within {made.box_shift_px:.2g} px of PyTorch's."
+    else:
+        check = f"Its mAP50 on training images is {100 * made.map50:.1f}, and PyTorch's {100 * made.float_map50:.1f}."
+    show(asdict(made), f"Wrote {output}. {check}", as_json=as_json)

@@ -1,0 +1,39 @@
+"""The data that a run was trained on."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from detection.data.dataset import Dataset
+from detection.data.loading import load_dataset
+from stereo.support.errors import InputError
+from stereo.support.files import PathLike
+
+
+class RunRecord(BaseModel):
+    """The part of a run's `run.json` that matters once training is over."""
+
+    data: Path | None = None
+    images: Path | None = None
+    seed: int = 0
+    history: list[dict[str, float | None]] = []
+
+
+def read_run_record(model_file: Path) -> RunRecord:
+    """The record that lies beside a model file, or an empty one."""
+    path = model_file.with_name("run.json")
+    try:
+        return RunRecord.model_validate_json(path.read_bytes()) if path.is_file() else RunRecord()
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Remove it, and give the data set with --data.") from error
+
+
+def dataset_of_run(model_file: Path, data: PathLike | None, images: PathLike | None, bit_depth: int | None) -> Dataset:
+    """Load `data`, or else the run's own data, split as it was in training."""
+    record = read_run_record(model_file)
+    if data is not None:
+        return load_dataset(data, images=images, seed=record.seed, bit_depth=bit_depth)
+    if record.data is None or not record.data.exists():
+        cause = f"was trained on {record.data}, which is gone" if record.data else "doesn't say what it was trained on"
+        raise InputError(f"{model_file} {cause}. Give labelled images with --data (data= in Python).")
+    return load_dataset(record.data, images=images or record.images, seed=record.seed, bit_depth=bit_depth)

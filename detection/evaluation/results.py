@@ -1,0 +1,142 @@
+"""A detector's results on labelled images."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from statistics import median
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.card import ModelCard
+from detection.data.dataset import Sample
+from detection.detections import Detections
+from detection.evaluation.coco import LOWEST_SCORE, CocoMetrics, coco_metrics
+from detection.evaluation.scores import Scores, area_under, confusion_matrix, image_roc_curves, roc_curve, score_groups
+from detection.inference.detector import Detector
+from stereo.support.progress import progress
+
+EVALUATION_VERSION = 1
+_TIMED_IMAGES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    card: ModelCard
+    samples: Sequence[Sample]
+    detections: Sequence[Detections]
+    """For each sample, down to a score of 0.001."""
+    runtime: str
+    ms_per_image: float
+    """The median, from a decoded image to boxes at the model's thresholds."""
+    parameters: int | None = None
+    flops: int | None = None
+    """For one pass of the network, with a multiply-add as two. Neither figure is known for an export."""
+
+    @classmethod
+    def measure(cls, detector: Detector, samples: Sequence[Sample]) -> Self:
+        """Run a detector on samples whose class numbers are its own."""
+        detections, times_s = [], []
+        for sample in progress(samples, "Evaluating"):
+            image = sample.read()
+            detections.append(detector(image, min_score=min(LOWEST_SCORE, *detector.card.thresholds)))
+            if len(times_s) < _TIMED_IMAGES:
+                started = time.perf_counter()
+                detector(image)
+                times_s.append(time.perf_counter() - started)
+        return cls(detector.card, samples, detections, detector.runtime, 1000 * median(times_s))
+
+    @cached_property
+    def reported(self) -> list[Detections]:
+        """The detections that reach the model's thresholds."""
+        thresholds = np.array(self.card.thresholds, np.float32)
+        return [seen[seen.scores >= thresholds[seen.class_ids]] for seen in self.detections]
+
+    @cached_property
+    def coco(self) -> CocoMetrics:
+        return coco_metrics(self.samples, self.detections, self.card.class_names)
+
+    @cached_property
+    def roc_curves(self) -> dict[str, NDArray[np.float64]]:
+        return image_roc_curves(self.samples, self.detections, self.card.class_names)
+
+    @cached_property
+    def _groups(self) -> tuple[Scores, dict[str, Scores], dict[str, Scores]]:
+        areas = {name: area_under(curve) for name, curve in self.roc_curves.items()}
+        return score_groups(self.samples, self.reported, self.coco, areas)
+
+    @property
+    def overall(self) -> Scores:
+        """Counts are pooled over all objects. The mAPs and the AUC are means over the classes."""
+        return self._groups[0]
+
+    @property
+    def by_class(self) -> dict[str, Scores]:
+        return self._groups[1]
+
+    @property
+    def by_size(self) -> dict[str, Scores]:
+        return self._groups[2]
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        return confusion_matrix(self.samples, self.reported, len(self.card.class_names))
+
+    @property
+    def clean(self) -> NDArray[np.bool_]:
+        """Which images hold no object."""
+        return np.array([not len(sample.xyxy) for sample in self.samples])
+
+    @property
+    def false_alarms_per_clean_image(self) -> float | None:
+        return float(np.mean([len(seen) for seen in self.reported], where=self.clean)) if self.clean.any() else None
+
+    @property
+    def clean_roc_auc(self) -> float | None:
+        """The chance that an image with any object outscores a clean one."""
+        curve = roc_curve(np.array([seen.scores.max(initial=0) for seen in self.detections]), ~self.clean)
+        return None if curve is None else area_under(curve)
+
+    def to_json(self) -> dict[str, Any]:
+        thresholds = dict(zip(self.card.class_names, self.card.thresholds, strict=True))
+        return {
+            "version": EVALUATION_VERSION,
+            "images": len(self.samples),
+            **asdict(self.overall),
+            "false_alarms_per_image": self.overall.false_alarms / len(self.samples),
+            "clean_images": int(self.clean.sum()),
+            "false_alarms_per_clean_image": self.false_alarms_per_clean_image,
+            "clean_roc_auc": self.clean_roc_auc,
+            "classes": {name: asdict(row) | {"threshold": thresholds[name]} for name, row in self.by_class.items()},
+            "sizes": {size: asdict(row) for size, row in self.by_size.items()},
+            "confusion": self.confusion.tolist(),
+            **{name: getattr(self, name) for name in ("parameters", "flops", "runtime", "ms_per_image")},
+        }
+
+    def summary(self) -> str:
+        """The figures as a table, in per cent."""
+        sizes = [(f"{size} objects", row) for size, row in self.by_size.items() if row.objects]
+        rows = [("all", self.overall), *self.by_class.items(), *sizes]
+        header = ["", "objects", "precision", "recall", "(95%)", "F1", "mAP50", "mAP50-95", "ROC AUC"]
+        table = [header, *([name, *_cells(row)] for name, row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+        alarms = f"False alarms: {self.overall.false_alarms / len(self.samples):.2f} an image in {len(self.samples)}"
+        if self.false_alarms_per_clean_image is not None:
+            alarms += f", and {self.false_alarms_per_clean_image:.2f} an image in the {self.clean.sum()} clean ones"
+        cost = f"{self.ms_per_image:.1f} ms an image on {self.runtime}"
+        if self.parameters and self.flops:
+            cost += f", {self.parameters:,} parameters, {self.flops / 1e9:.2f} GFLOPs a pass"
+        definition = "ROC AUC is the chance that an image with the class outscores one without it."
+        return "\n".join([*lines, "", f"{alarms}.", f"{cost}.", definition])
+
+
+def _cells(row: Scores) -> list[str]:
+    def per_cent(*values: float | None) -> list[str]:
+        return ["-" if value is None else f"{100 * value:.1f}" for value in values]
+
+    interval = "-".join(f"{100 * end:.0f}" for end in row.recall_interval or ()) or "-"
+    later = per_cent(row.f1, row.map50, row.map50_95, row.roc_auc)
+    return [str(row.objects), *per_cent(row.precision, row.recall), interval, *later]

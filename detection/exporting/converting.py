@@ -1,0 +1,58 @@
+"""From a PyTorch network to an export's files."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from detection.card import ModelCard
+from detection.inference.libraries import load_library
+from detection.inference.runtimes import CARD_KEY, CHECKSUM_KEY, weights_checksum
+from detection.inference.torch_runtime import PixelsToBoxes
+from detection.models.network import Network
+
+OPSET = 18
+
+
+def _swap_last_axes(graph: Any, tensor: Any) -> Any:
+    *first, rows, columns = range(tensor.type().dim())
+    return graph.op("Transpose", tensor, perm_i=[*first, columns, rows])
+
+
+def to_onnx(network: Network, card: ModelCard) -> Any:
+    """Trace a network at its input size, with the scaling of pixels and the decoding of boxes inside."""
+    onnx = load_library("onnx")
+    image, traced = torch.zeros(1, *card.input_size[::-1], card.channels, dtype=torch.uint8), io.BytesIO()
+    # The tracing exporter is ten times as fast as the default one. It warns that a trace holds for one size only.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.register_custom_op_symbolic("aten::mT", _swap_last_axes, OPSET)
+        torch.onnx.export(
+            PixelsToBoxes(network),
+            (image,),
+            traced,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["xyxy", "scores"],
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(traced.getvalue())
+
+
+def to_openvino(onnx_model: Any) -> Any:
+    return load_library("openvino").Core().read_model(onnx_model.SerializeToString())
+
+
+def save_onnx(model: Any, card: ModelCard, path: Path) -> None:
+    load_library("onnx").helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+    path.write_bytes(model.SerializeToString())
+
+
+def save_openvino(model: Any, card: ModelCard, xml: Path) -> None:
+    openvino = load_library("openvino")
+    model.set_rt_info(card.model_dump_json(), CARD_KEY)
+    # The weights' checksum goes into the graph's file, and is known only once they are written.
+    openvino.save_model(model, xml, compress_to_fp16=False)
+    model.set_rt_info(weights_checksum(xml), CHECKSUM_KEY)
+    openvino.save_model(model, xml, compress_to_fp16=False)

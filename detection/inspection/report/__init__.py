@@ -1,0 +1,1 @@
+"""What an inspection writes: the page, tables, JSON and clouds."""

@@ -1,0 +1,67 @@
+"""The output folder of an inspection."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from detection.inspection.findings import Finding, Inspection
+from detection.inspection.report.evidence import Evidence
+from detection.inspection.report.page import render_page
+from detection.inspection.report.pictures import DepthGrid, View, outline_in_rig
+from detection.inspection.report.tables import assets_csv, findings_csv
+from stereo.depth import PointCloud
+from stereo.support.errors import RigsightError
+from stereo.support.files import PathLike, atomic_folder
+
+DEFECT_COLOUR, EQUIPMENT_COLOUR = (255, 0, 255), (0, 128, 255)
+_POINTS_PER_EDGE = 80
+
+
+class UnsavedError(RigsightError):
+    """The output could not be written. `inspection` still holds every finding."""
+
+    def __init__(self, message: str, inspection: Inspection) -> None:
+        super().__init__(message)
+        self.inspection = inspection
+
+
+def write_output(inspection: Inspection, evidence: Evidence, output: PathLike) -> None:
+    """Write every file of the report, or none. The caller has settled that `output` may be replaced."""
+    by_id = {finding.id: finding for finding in evidence.findings}
+    clouds = {
+        f"view-{number:03d}-{re.sub(r'[^0-9A-Za-z]+', '-', view.asset)[:40].strip('-') or 'asset'}.ply": view
+        for number, view in enumerate((view for view in evidence.views if view.grid is not None), 1)
+    }
+    try:
+        with atomic_folder(output, overwrite=True) as draft:
+            (draft / "findings.json").write_bytes(inspection.to_json())
+            (draft / "findings.schema.json").write_text(json.dumps(Inspection.json_schema(), indent=2), "utf-8")
+            (draft / "findings.csv").write_bytes(findings_csv(inspection))
+            (draft / "assets.csv").write_bytes(assets_csv(inspection))
+            (draft / "report.html").write_text(render_page(inspection, evidence), "utf-8")
+            for name, view in clouds.items():
+                assert view.grid is not None
+                _marked_cloud(view, view.grid, by_id).save(draft / "clouds" / name)
+        for earlier in Path(output, "clouds").glob("view-[0-9][0-9][0-9]*-*.ply"):
+            if earlier.name not in clouds:
+                earlier.unlink()
+    except OSError as error:
+        message = (
+            f"Can't write the report to {output}: {error.strerror or error}. Free some space, or choose another folder."
+        )
+        raise UnsavedError(message, inspection) from error
+
+
+def _marked_cloud(view: View, grid: DepthGrid, findings: Mapping[str, Finding]) -> PointCloud:
+    """A view's points, with a coloured rectangle around each finding."""
+    parts = [grid.points_in_rig(view.photo)]
+    for finding in (findings[key] for key in view.finding_ids):
+        if (corners := outline_in_rig(finding)) is not None:
+            edges = np.linspace(corners, np.roll(corners, -1, axis=0), _POINTS_PER_EDGE, endpoint=False).reshape(-1, 3)
+            colour = np.array(EQUIPMENT_COLOUR if finding.severity is None else DEFECT_COLOUR, np.uint8)
+            parts.append((edges, np.tile(colour, (len(edges), 1))))
+    points, colours = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return PointCloud(points, colours)

@@ -13,6 +13,16 @@ def batch_norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=NORM_MOMENTUM)
 
 
+class Depthwise(nn.Conv2d):
+    """Stays in float32 on the CPU, where most depthwise gradients in bfloat16 take several times as long."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
+
+
 class Conv(nn.Module):
     """A convolution without bias, batch norm and an activation."""
 
@@ -20,7 +30,8 @@ class Conv(nn.Module):
         self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, *, groups: int = 1, activation: str = "silu"
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        kind = Depthwise if groups > 1 else nn.Conv2d
+        self.conv = kind(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
         self.norm = batch_norm(outputs)
         self.activation = ACTIVATIONS[activation](inplace=activation == "relu")
 

@@ -5,7 +5,9 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from detection.card import COLOUR_CHANNELS
 from detection.layers.convolution import SPPF, C2f, Conv, RepConv
+from detection.layers.standardise import Standardise
 from detection.presets import DetectorConfig
 
 
@@ -25,6 +27,11 @@ class Backbone(nn.Module):
         return levels[1:]
 
 
+def _stem(channels: int, width: int, activation: str) -> nn.Module:
+    stem = Conv(channels, width, 3, 2, activation=activation)
+    return stem if channels == COLOUR_CHANNELS else nn.Sequential(Standardise(channels), stem)
+
+
 def csp_backbone(config: DetectorConfig, channels: int) -> Backbone:
     """YOLOv8's backbone."""
     activation = config.activation
@@ -37,7 +44,7 @@ def csp_backbone(config: DetectorConfig, channels: int) -> Backbone:
         for (inputs, outputs), depth in zip(pairwise(widths), (3, 6, 6, 3), strict=True)
     ]
     stages[-1].append(SPPF(widths[-1], activation))
-    return Backbone(Conv(channels, widths[0], 3, 2, activation=activation), stages, widths[1:])
+    return Backbone(_stem(channels, widths[0], activation), stages, widths[1:])
 
 
 def rep_backbone(config: DetectorConfig, channels: int) -> Backbone:
@@ -57,4 +64,4 @@ def rep_backbone(config: DetectorConfig, channels: int) -> Backbone:
         for (inputs, outputs), depth in zip(pairwise(widths), (0, 3, 6, 6), strict=True)
     ]
     stages[-1].append(SPPF(widths[-1], activation))
-    return Backbone(Conv(channels, widths[0], 3, 2, activation=activation), stages, widths[1:])
+    return Backbone(_stem(channels, widths[0], activation), stages, widths[1:])

@@ -31,14 +31,14 @@ def decode_boxes(side_logits: Tensor, centres: Tensor, strides: Tensor) -> Tenso
     return distances * (strides * strides.new_tensor([-1, -1, 1, 1])) + torch.cat([centres, centres], -1)
 
 
-def _prior(classes: int, stride: int) -> float:
-    """The class logit to start from: the odds of five objects in a 640 px image."""
-    return math.log(5 / classes / (640 / stride) ** 2)
+def _prior(classes: int, stride: int) -> Tensor:
+    """The class logits to start from: the odds of five objects in a 640 px image."""
+    return torch.full((classes,), math.log(5 / classes / (640 / stride) ** 2))
 
 
-def _output(inputs: int, outputs: int, bias: float) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, 1)
-    nn.init.constant_(layer.get_parameter("bias"), bias)
+def _output(inputs: int, bias: Tensor) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, len(bias), 1)
+    layer.get_parameter("bias").data = bias
     return layer
 
 
@@ -51,38 +51,34 @@ class Head(nn.Module):
         activation = config.activation
         stride8_width = inputs[self.strides.index(8)]
 
-        def branch(width: int, hidden: int, outputs: int, bias: float) -> nn.Sequential:
+        def branch(width: int, hidden: int, bias: Tensor) -> nn.Sequential:
             blocks = []
             if config.head == "plain":
                 blocks = [Conv(width, hidden, 3, activation=activation), Conv(hidden, hidden, 3, activation=activation)]
-            return nn.Sequential(*blocks, _output(hidden if blocks else width, outputs, bias))
+            return nn.Sequential(*blocks, _output(hidden if blocks else width, bias))
 
         self.shared = nn.ModuleList(
             Conv(width, width, 3, activation=activation) if config.head == "light" else nn.Identity()
             for width in inputs
         )
         box_width = max(stride8_width // 4, min(4 * BINS, config.channels(256)))
-        self.sides = nn.ModuleList(branch(width, box_width, 4 * BINS, 1.0) for width in inputs)
+        # Boxes start four strides wide. From even odds they would be fifteen, and barely overlap a small defect.
+        self.sides = nn.ModuleList(branch(width, box_width, -0.4 * torch.arange(BINS).repeat(4)) for width in inputs)
         self.classes = nn.ModuleList(
-            branch(width, max(stride8_width, min(classes, 100)), classes, _prior(classes, stride))
+            branch(width, max(stride8_width, min(classes, 100)), _prior(classes, stride))
             for width, stride in zip(inputs, strides, strict=True)
         )
 
-    def outputs(self) -> list[nn.Module]:
+    def outputs(self) -> list[nn.Conv2d]:
         """The last layers, whose widths the task fixes."""
-        return [list(branch.children())[-1] for branch in (*self.sides, *self.classes)]
+        return [branch[-1] for branch in (*self.sides, *self.classes)]  # type: ignore[index, misc]
 
-    @torch.no_grad()
     def change_classes(self, sources: Sequence[int | None]) -> None:
-        """Take on new classes. Each keeps what was learnt for the old class that `sources` names, if any."""
-        for branch, stride in zip(self.classes, self.strides, strict=True):
-            name, old = list(branch.named_children())[-1]
-            new = _output(old.get_parameter("weight").shape[1], len(sources), _prior(len(sources), stride))
-            for place, source in enumerate(sources):
-                if source is not None:
-                    for fresh, learnt in zip(new.parameters(), old.parameters(), strict=True):
-                        fresh[place] = learnt[source]
-            branch.add_module(name, new)
+        """Take on new classes. Each starts as the old class that `sources` names, or else as the mean of them all."""
+        for layer in self.outputs()[len(self.sides) :]:
+            layer.out_channels = len(sources)
+            for weight in layer.parameters():
+                weight.data = torch.stack([weight.data.mean(0) if i is None else weight.data[i] for i in sources])
 
     def forward(self, levels: Sequence[Tensor]) -> Prediction:
         levels = [shared(level) for shared, level in zip(self.shared, levels, strict=True)]

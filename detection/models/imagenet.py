@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from detection.card import COLOUR_CHANNELS
 from detection.layers.convolution import Conv
+from detection.layers.standardise import Standardise
 from detection.models.backbones import Backbone
 from detection.models.tensors import read_tensors
 from detection.presets import DetectorConfig
@@ -20,29 +20,17 @@ WEIGHTS_NAME = "model.safetensors"
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-class _Standardise(nn.Module):
-    """Shifts and scales the input as ImageNet training did."""
-
-    mean: Tensor
-    gain: Tensor
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        others = channels - COLOUR_CHANNELS
-        self.register_buffer("mean", torch.tensor([*MEAN, *[0.5] * others]).view(-1, 1, 1), persistent=False)
-        self.register_buffer("gain", 1 / torch.tensor([*DEVIATION, *[0.25] * others]).view(-1, 1, 1), persistent=False)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) * self.gain
-
-
 def resnet50d_backbone(config: DetectorConfig, channels: int) -> Backbone:
     """kornia's ResNet-50-D, with a stem for any channel count and with its stride-4 stage tapped."""
     from kornia.models.rt_detr.architecture.resnet_d import ResNetD
 
     trunk = ResNetD.from_config(50)
     trunk.conv1[0].conv = nn.Conv2d(channels, 32, 3, 2, 1, bias=False)
-    return Backbone(nn.Sequential(_Standardise(channels), trunk.conv1), list(trunk.res_layers), (256, 512, 1024, 2048))
+    return Backbone(
+        nn.Sequential(Standardise(channels, MEAN, DEVIATION), trunk.conv1),
+        list(trunk.res_layers),
+        (256, 512, 1024, 2048),
+    )
 
 
 def _resnet50d_name(ours: str) -> str:
@@ -94,7 +82,7 @@ def mobilenetv4_backbone(config: DetectorConfig, channels: int) -> Backbone:
         inverted(64, 96, (5, 5, 3), *[(0, 3, 2)] * 4, (3, 0, 4)),
         inverted(96, 128, (3, 3, 6), (5, 5, 4), (0, 5, 4), (0, 5, 3), (0, 3, 4), (0, 3, 4)),
     ]
-    stem = nn.Sequential(_Standardise(channels), Conv(channels, 32, 3, 2, activation="relu"))
+    stem = nn.Sequential(Standardise(channels, MEAN, DEVIATION), Conv(channels, 32, 3, 2, activation="relu"))
     backbone = Backbone(stem, stages, (32, 64, 96, 128))
     for layer in backbone.modules():
         if isinstance(layer, nn.BatchNorm2d):

@@ -52,14 +52,14 @@ class Learner:
             with torch.no_grad():
                 taught = self.teacher(images[:, : self.teacher.channels]) if self.teacher else None
         loss = detection_loss(prediction, Targets(*(t.to(hardware.device) for t in targets)), config, self.weights)
-        sums = hardware.total(torch.stack(loss))
+        *sums, joint_images = hardware.total(torch.stack([*loss, loss.mass.new_tensor(len(images))]))
         total = loss.total if taught is None else loss.total + distillation_loss(prediction, taught)
-        # DDP averages the processes' gradients, and the joint batch needs their sum over the joint mass.
-        total = total * hardware.world / Loss(*sums).mass.clamp(min=1)
+        total = total / Loss(*sums).mass.clamp(min=1)
         if prediction.stage_similarity is not None:
-            total = total + config.divergence * prediction.stage_similarity
-        self.scaler.scale(total).backward()
-        return sums
+            total = total + config.divergence * prediction.stage_similarity * len(images) / joint_images
+        # DDP averages the processes' gradients, but these are shares of the joint batch's and must add up.
+        self.scaler.scale(total * hardware.world).backward()
+        return torch.stack(sums)
 
     def run_epoch(self, batches: Iterable[tuple[Tensor, Targets]], updater: Updater) -> dict[str, float]:
         """Learn from each batch. Returns the mean losses, and the mean IoU of the assigned boxes."""

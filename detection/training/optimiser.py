@@ -12,7 +12,7 @@ from detection.models.network import Network
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.05
 ADAM_SHARE = 0.3
-"""AdamW's learning rate, as a share of Muon's."""
+"""AdamW's learning rate, as a share of Muon's. The head's last layers take the full rate."""
 PRETRAINED_SHARE = 0.15
 """The learning rate of weights that start trained, as a share of the others'."""
 MAX_GRADIENT_NORM = 10.0
@@ -86,7 +86,7 @@ class Updater:
             if weight.ndim == 4 and weight.shape[1] > 1 and not delicate:
                 hidden[rate].append(weight)
             else:
-                others[rate * ADAM_SHARE].append(weight)
+                others[rate if weight in outputs else rate * ADAM_SHARE].append(weight)
 
         def groups(by_rate: Mapping[float, list[nn.Parameter]]) -> list[dict]:
             return [{"params": weights, "peak": rate} for rate, weights in by_rate.items()]

@@ -53,7 +53,6 @@ class Run(BaseModel):
     data: Path | None
     images: Path | None
     data_digest: str
-    seed: int
     recipe: Recipe
     history: list[Epoch] = []
     finished: bool = False

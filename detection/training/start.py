@@ -12,6 +12,7 @@ from detection.models.files import load_model
 from detection.models.imagenet import PRETRAINED, load_imagenet
 from detection.models.network import Network
 from detection.presets import DEFAULT_PRESET, TRAINING_SWITCHES, change, configure
+from detection.training.pruning import prune
 from detection.training.recipe import Recipe
 from stereo.support.errors import InputError
 
@@ -44,7 +45,9 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
         )
     trained.config = change(trained.config, **recipe.switches)
     trained.head.change_classes(_places(dataset.class_names, card.class_names))
-    return Start(trained, card.preset, trained.backbone, card)
+    if recipe.prune:
+        prune(trained, recipe.prune)  # What is left must change a good deal to make up for the loss.
+    return Start(trained, card.preset, None if recipe.prune else trained, card)
 
 
 def _places(names: Sequence[str], known: Sequence[str]) -> list[int | None]:

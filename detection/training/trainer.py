@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from detection.card import ModelCard
-from detection.data import Dataset, load_dataset, split_samples
+from detection.data import Dataset, audit, load_dataset, split_samples
+from detection.data.dataset import class_counts
 from detection.evaluation.thresholds import DEFAULT_THRESHOLD
 from detection.models.files import MODEL_NAME, load_model, save_model
 from detection.training.batches import Batches, choose_framing
@@ -74,7 +75,7 @@ def train(
             f"Begin a new run from its weights with --start {output}."
         )
     source = None if isinstance(data, Dataset) else Path(data).resolve()
-    run = earlier or Run(data=source, images=recipe.images, data_digest=digest, seed=recipe.seed, recipe=recipe)
+    run = earlier or Run(data=source, images=recipe.images, data_digest=digest, recipe=recipe)
     if run.finished:
         return run
     with open_hardware(device, float32=float32) as hardware:
@@ -97,6 +98,8 @@ class _Trainer:
             raise InputError(f"A batch of {recipe.batch} can't be shared by {hardware.world} processes. Raise it.")
         if not any(len(sample.xyxy) for sample in dataset.train):
             raise InputError("No training image has a labelled object. Check that the labels lie with the images.")
+        for warning in audit(dataset).warnings if hardware.leads and not run.history else ():
+            logger.warning(warning)
         samples, self.held_out = split_samples(dataset.train, recipe.hold_out)
         if not any(len(sample.xyxy) for sample in samples):
             raise InputError("Too few training images have a labelled object. Label more of them.")
@@ -115,7 +118,7 @@ class _Trainer:
             cropped=framing.fixed_scale is not None,
             thresholds=(DEFAULT_THRESHOLD,) * len(dataset.class_names),
         )
-        counts = np.bincount(np.concatenate([s.class_ids for s in samples]), minlength=len(dataset.class_names))
+        counts = class_counts(samples, len(dataset.class_names))
         self.learner = Learner(
             network,
             hardware,
@@ -158,9 +161,8 @@ class _Trainer:
         return self.hardware.from_leader(run)
 
     def _stalled(self) -> bool:
-        best = self.run.best
-        stalled = best is not None and len(self.run.history) - best.epoch >= self.run.recipe.patience
-        if stalled and self.run.history[-1].map50 is not None:
+        scored = [epoch for epoch in self.run.history if epoch.map50]
+        if scored and scored[-1].epoch - max(scored, key=lambda e: e.fitness).epoch >= self.run.recipe.patience:
             self._say(f"Stopping early: the held-out score hasn't risen in {self.run.recipe.patience} epochs.")
             return True
         return False

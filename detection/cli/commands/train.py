@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from detection.cli.options import BitDepthOption, DataArgument, ImagesOption
 from stereo.cli.shell import JsonFlag, OverwriteFlag, parsed, show
 from stereo.support.errors import InputError
 
@@ -18,7 +19,7 @@ def _switch(text: str) -> tuple[str, str]:
 
 
 def train(
-    data: Annotated[Path, typer.Argument(help="Labelled images: YOLO, COCO, Pascal VOC, LabelMe or CVAT.")],
+    data: DataArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="The run folder to write.")],
     model: Annotated[
         str | None, typer.Option(help="A preset: yolov8n, improved-n, mdcaf-n, edge, mobile, dual-r50 and others.")
@@ -47,8 +48,8 @@ def train(
     start: Annotated[Path | None, typer.Option(help="Fine-tune this run or model, also to new classes.")] = None,
     prune: Annotated[float | None, typer.Option(help="First remove this share of the FLOPs of --start.")] = None,
     teacher: Annotated[Path | None, typer.Option(help="Distil from this run or model.")] = None,
-    images: Annotated[Path | None, typer.Option(help="The folder of images, if it lies apart from the labels.")] = None,
-    bit_depth: Annotated[int | None, typer.Option(help="The bits that the sensor fills in 16-bit files.")] = None,
+    images: ImagesOption = None,
+    bit_depth: BitDepthOption = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     float32: Annotated[bool, typer.Option("--float32", help="Do without mixed precision.")] = False,
     resume: Annotated[

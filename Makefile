@@ -4,7 +4,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
 # OpenCV needs the first two. The rest are for Open3D, and for the tests' browser, broker and network namespace.
 DEMO_PACKAGES := libgl1 libglib2.0-0
-TEST_PACKAGES := $(DEMO_PACKAGES) libusb-1.0-0 libegl1 chromium mosquitto iproute2 poppler-utils
+TEST_PACKAGES := $(DEMO_PACKAGES) libusb-1.0-0 libegl1 chromium mosquitto iproute2 openssl poppler-utils
 
 .PHONY: demo test lint
 

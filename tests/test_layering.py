@@ -7,8 +7,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 STEREO = ["support", "geometry", "formats", "capture", "calibration", "depth", "simulation", "guidance", "cli"]
-DETECTION = ["boxes", "detections", "card", "presets", "layers", "models", "data", "training", "inference"]
-DETECTION += ["evaluation", "inspection", "demo", "cli"]
+DETECTION = ["boxes", "detections", "card", "presets", "layers", "models", "data", "inference", "evaluation"]
+DETECTION += ["exporting", "training", "inspection", "demo", "cli"]
 LAYERS = [f"stereo.{part}" for part in STEREO] + [f"detection.{part}" for part in DETECTION]
 # Rig.load and Rig.save hand over to the file format when called.
 ALLOWED = {("stereo.geometry.rig", "stereo.formats.rig_file")}

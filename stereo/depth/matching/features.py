@@ -3,40 +3,68 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.simd import LANES, cast, full, kernel, load, store, where
-from stereo.depth.matching.tiles import BORDER
+from stereo.depth.matching.simd import LANES, cast, every_other, full, kernel, load, store, where
+from stereo.depth.matching.tiles import BORDER, aligned_empty
+
+Bytes = NDArray[np.uint8]
+Grey = NDArray[np.uint16]
 
 GREY_LEVEL = 256
 """One level of an 8-bit image, in the 16-bit images that the kernels take."""
 
-CENSUS_RADIUS = 3
+CENSUS_RADIUS = 2
 CENSUS_PLANES = 3
 SLOPE_PLANE = CENSUS_PLANES
 UNSEEN = 0
 """The slope that marks a pixel outside the image or its valid mask."""
 
-# Every other pixel of a 7x7 window: 24 bits.
 _SPAN = range(-CENSUS_RADIUS, CENSUS_RADIUS + 1)
-_NEIGHBOURS = np.array([(x, y) for x in _SPAN for y in _SPAN if (x + y) % 2 == 0 and (x or y)])
-_DEAD_BAND = 100
+_NEIGHBOURS = np.array([(x, y) for x in _SPAN for y in _SPAN if x or y])
+
+
+def describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int) -> Bytes:
+    """Give the features of a tile, as (rows / 64, columns, planes, 64)."""
+    columns, rows = (side - 2 * BORDER for side in grey.shape)
+    features = aligned_empty((rows // LANES, columns, SLOPE_PLANE + 1, LANES))
+    _describe(grey, valid, centre_blur, dead_band, features)
+    return features
+
+
+def even_rows(features: Bytes) -> Bytes:
+    halved = aligned_empty((len(features) // 2, *features.shape[1:]))
+    _keep_even_rows(features, halved)
+    return halved
 
 
 @kernel
-def describe(grey: NDArray[np.uint16], valid: NDArray[np.uint8], features: NDArray[np.uint8]) -> None:
-    """Fill `features`, which is (rows / 64, columns, planes, 64)."""
+def _describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int, features: Bytes) -> None:
     for x in range(BORDER, len(grey) - BORDER):
         for group in range(len(features)):
             y = BORDER + group * LANES
-            centre = load(grey, (x, y)) + _DEAD_BAND
+            # Every bit depends on the centre, so its noise matters most.
+            centre = (load(grey, (x, y)) >> 6) * (4 * (16 - centre_blur))
+            for dx, dy in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                centre += (load(grey, (x + dx, y + dy)) >> 6) * centre_blur
             for plane in range(CENSUS_PLANES):
                 bits = full(0, np.uint8)
                 for bit in range(8):
                     dx, dy = _NEIGHBOURS[8 * plane + bit, 0], _NEIGHBOURS[8 * plane + bit, 1]
-                    bits = where(load(grey, (x + dx, y + dy)) < centre, bits | (1 << bit), bits)
+                    threshold = centre + dead_band if (dx + dy) % 2 else centre - dead_band
+                    bits = where(load(grey, (x + dx, y + dy)) < threshold, bits | (1 << bit), bits)
                 store(features, (group, x - BORDER, plane, 0), bits)
-            slope = full(128 * 4 * GREY_LEVEL + 2 * GREY_LEVEL, np.int32)
+
+            slope = full(4 * (128 * GREY_LEVEL + GREY_LEVEL // 2) // 16, np.int16)
             for dy in range(-1, 2):
-                rise = cast(load(grey, (x + 1, y + dy)), np.int32) - cast(load(grey, (x - 1, y + dy)), np.int32)
-                slope += rise * (2 - abs(dy))
-            clipped = cast(min(max(slope >> 10, UNSEEN + 1), 255), np.uint8)
+                after, before = load(grey, (x + 1, y + dy)) >> 4, load(grey, (x - 1, y + dy)) >> 4
+                slope += (cast(after, np.int16) - cast(before, np.int16)) * (2 - abs(dy))
+            clipped = cast(min(max(slope >> 6, UNSEEN + 1), 255), np.uint8)
             store(features, (group, x - BORDER, SLOPE_PLANE, 0), where(load(valid, (x, y)) > 0, clipped, UNSEEN))
+
+
+@kernel
+def _keep_even_rows(features: Bytes, halved: Bytes) -> None:
+    for group in range(len(halved)):
+        for x in range(halved.shape[1]):
+            for plane in range(halved.shape[2]):
+                upper, lower = load(features, (2 * group, x, plane, 0)), load(features, (2 * group + 1, x, plane, 0))
+                store(halved, (group, x, plane, 0), every_other(upper, lower))

@@ -167,6 +167,7 @@ def cast(_: Any, vector: Any, dtype: Any) -> Any:
         instruction = "trunc" if target.bitwidth < source.bitwidth else "sext" if source.signed else "zext"
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # llvmlite passes the value through when only its sign's meaning changes.
         return getattr(builder, instruction)(values[0], _llvm_type(target))
 
     return _VectorType(target)(vector, dtype), emit
@@ -210,5 +211,15 @@ def average(_: Any, first: Any, second: Any) -> Any:
         one = ir.Constant(wide, [1] * LANES)
         total = builder.add(builder.add(builder.zext(values[0], wide), builder.zext(values[1], wide)), one)
         return builder.trunc(builder.lshr(total, one), values[0].type)
+
+    return first(first, first), emit
+
+
+@intrinsic
+def every_other(_: Any, first: Any, second: Any) -> Any:
+    """Give the even lanes of two vectors, laid end to end."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.shuffle_vector(*values, ir.Constant(_llvm_type(types.int32), list(range(0, 2 * LANES, 2))))
 
     return first(first, first), emit

@@ -1,0 +1,103 @@
+"""Measuring and undoing the fraction of a row by which real rectified images still miss each other."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stereo.depth.matching.aggregation import STEPS, Search, Winners
+from stereo.depth.matching.features import GREY_LEVEL, Grey
+from stereo.depth.matching.simd import LANES, cast, distance, full, kernel, load, store
+from stereo.depth.matching.tiles import BORDER
+from stereo.geometry.arrays import Floats
+
+_MAX_ROWS = 2
+_PATCHES = 500
+_PATCH_RADIUS = 4
+_ROUNDS = 2
+_NEGLIGIBLE_ROWS = 0.08
+_SCATTER_ROWS = 0.3
+# The weight of the belief that the rows line up, against that of about one good patch.
+_PRIOR = 30.0
+
+
+def align_rows(left: Grey, right: Grey, winners: Winners, search: Search) -> Grey:
+    """Resample the right tile by a smooth field of vertical shifts, fitted to patches around the best matches."""
+    x, y = _strongest(winners)
+    own_x, own_y = search.first_column + x * search.stride + BORDER, y * search.stride + BORDER
+    other_x = own_x - search.first_disparity - (winners.steps[x, y].astype(int) + STEPS // 2) // STEPS
+    inside = (other_x >= BORDER) & (other_x < len(right) - BORDER)
+    own_x, own_y, other_x = own_x[inside], own_y[inside], other_x[inside]
+
+    across, down = (np.vander(np.linspace(-1, 1, side), 3, increasing=True) for side in right.shape)
+    terms = (across[other_x, :, None] * down[own_y, None, :2]).reshape(-1, 6)
+    own, aligned, field = _patches(left, own_x, own_y), right, np.zeros(6)
+    for _ in range(_ROUNDS):
+        shifts, weights = _vertical_shifts(own, _patches(aligned, other_x, own_y))
+        change = _robust_fit(terms, shifts, weights)
+        if np.abs(terms @ change).max(initial=0) < _NEGLIGIBLE_ROWS:
+            break
+        field += change
+        aligned = right.copy()
+        _shift_rows(right, across @ field.reshape(3, 2), np.ascontiguousarray(down[:, 1], np.float32), aligned)
+    return aligned
+
+
+def _strongest(winners: Winners) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Pick the clearest match in each cell of a grid."""
+    cell = min(int(np.sqrt(winners.steps.size / _PATCHES)) + 1, *winners.steps.shape)
+    columns, rows = (side // cell for side in winners.steps.shape)
+    leads = (winners.lead * (winners.steps > 0))[: columns * cell, : rows * cell]
+    cells = leads.reshape(columns, cell, rows, cell).swapaxes(1, 2).reshape(columns, rows, -1)
+    column, row = np.nonzero(cells.max(axis=-1))
+    x, y = np.divmod(cells.argmax(axis=-1)[column, row], cell)
+    return column * cell + x, row * cell + y
+
+
+def _patches(grey: Grey, x: NDArray[np.intp], y: NDArray[np.intp]) -> NDArray[np.float32]:
+    windows = np.lib.stride_tricks.sliding_window_view(grey, (2 * _PATCH_RADIUS + 1,) * 2)
+    patches = windows[x - _PATCH_RADIUS, y - _PATCH_RADIUS] * np.float32(1 / GREY_LEVEL)
+    return np.asarray(patches - patches.mean(axis=(1, 2), keepdims=True))
+
+
+def _vertical_shifts(own: NDArray[np.float32], other: NDArray[np.float32]) -> tuple[Floats, Floats]:
+    """Solve each patch's shift in both directions, and give the vertical part with the inverse of its variance."""
+    both, difference = (own + other) / 4, (own - other) / 4
+    paired_x, paired_y, paired_difference = (
+        both[:, 1:] + both[:, :-1],
+        both[..., 1:] + both[..., :-1],
+        difference[:, 1:] + difference[:, :-1],
+    )
+    columns = (
+        np.diff(paired_y, axis=1),
+        np.diff(paired_x, axis=2),
+        paired_difference[..., 1:] + paired_difference[..., :-1],
+    )
+    design = np.stack(columns, axis=1).reshape(len(own), 3, (2 * _PATCH_RADIUS) ** 2)
+    moments = (design @ design.mT).astype(np.float64) + 0.1 * np.eye(3)
+    # Eliminate the horizontal shift: a straight edge can't tell the two apart.
+    moments = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:] / moments[:, :1, :1]
+    information = moments[:, 0, 0]
+    shifts = moments[:, 0, 1] / information
+    return shifts, information / (moments[:, 1, 1] - shifts**2 * information + 0.05 * information + 3)
+
+
+def _robust_fit(terms: Floats, shifts: Floats, weights: Floats) -> Floats:
+    trusted = weights
+    for _ in range(4):
+        fitted = np.linalg.solve(
+            terms.T @ (trusted[:, None] * terms) + _PRIOR / 10 * np.eye(6), terms.T @ (trusted * shifts)
+        )
+        trusted = weights / (1 + ((shifts - terms @ fitted) / _SCATTER_ROWS) ** 2)
+    return np.asarray(fitted, np.float64)
+
+
+@kernel
+def _shift_rows(grey: Grey, lines: Floats, heights: NDArray[np.float32], shifted: Grey) -> None:
+    """Read column x at `lines[x, 0] + lines[x, 1] * heights[y]` rows below y."""
+    for x in range(len(grey)):
+        for y in range(BORDER, grey.shape[1] - BORDER, LANES):
+            shift = min(max(load(heights, (y,)) * lines[x, 1] + lines[x, 0], -_MAX_ROWS), _MAX_ROWS)
+            total = full(0, np.float32)
+            for dy in range(-_MAX_ROWS, _MAX_ROWS + 1):
+                weight = max(full(1, np.float32) - distance(shift, full(dy, np.float32)), 0)
+                total += weight * cast(load(grey, (x, y + dy)), np.float32)
+            store(shifted, (x, y), cast(total + 0.25, np.uint16))

@@ -76,6 +76,7 @@ class ImageIndex:
                 len(hints.intersection(path.parent.parts)),
                 path.name in (written.name, written.stem),
                 path.parent == beside.parent or not {"images", "JPEGImages"}.isdisjoint(path.parent.parts[-2:]),
+                -len(path.parts),
             )
 
         best, second = sorted(candidates, key=likeness, reverse=True)[:2]

@@ -10,6 +10,7 @@ import numpy as np
 
 from detection.data.dataset import Sample
 from detection.data.duplicates import duplicate_clusters
+from stereo.capture.naming import natural_order
 from stereo.support.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -79,6 +80,6 @@ def split_samples(
             "Scores on them will flatter the model: add images of another day or place.",
             wanted,
         )
-        held = set(range(len(samples) - wanted, len(samples)))
+        held = set(sorted(range(len(samples)), key=lambda index: natural_order(str(samples[index].path)))[-wanted:])
     kept = tuple(sample for index, sample in enumerate(samples) if index not in held)
     return kept, tuple(samples[index] for index in sorted(held))

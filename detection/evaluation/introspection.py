@@ -13,6 +13,7 @@ from detection.card import ModelCard
 from detection.data.dataset import Sample
 from detection.data.preprocessing import network_input, resize, scaled_size
 from detection.evaluation.results import Evaluation
+from detection.evaluation.thresholds import DEFAULT_THRESHOLD
 from detection.inference.detector import Detector
 from detection.inference.drawing import draw_detections
 from detection.models.network import Network
@@ -45,7 +46,7 @@ def heat_map(network: Network, image: NDArray[np.uint8]) -> NDArray[np.float32]:
         logits = network.eval()(pixels.requires_grad_()).class_logits
     levels = levels[-len(network.strides) :]
     scores = logits.detach().sigmoid()
-    gradients = torch.autograd.grad((logits * scores * (scores >= scores.max() / 2)).sum(), levels)
+    gradients = torch.autograd.grad((logits * (scores >= min(DEFAULT_THRESHOLD, scores.max() / 2))).sum(), levels)
     heat = np.zeros(image.shape[:2], np.float32)
     for level, gradient in zip(levels, gradients, strict=True):
         evidence = (level.detach() * gradient.relu()).sum(1).relu()[0].cpu().numpy()

@@ -7,12 +7,14 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from numpy.typing import ArrayLike
 
 from detection.evaluation.results import Evaluation
 from detection.evaluation.scores import area_under
 
 _MAX_NAMED_CLASSES = 20
+_CJK_FONTS = {"Microsoft YaHei", "Malgun Gothic", "PingFang SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei"}
 _LOSSES = {"box": "box", "cls": "class", "dfl": "box distribution"}
 _QUALITIES = {"iou": "IoU, training batches", "map50": "mAP50, held out", "map50_95": "mAP50-95, held out"}
 
@@ -72,7 +74,9 @@ def write_plots(evaluation: Evaluation, history: Sequence[Mapping[str, float | N
         if row.map50 is not None
     }
     roc = {f"{name} ({100 * area_under(c):.1f})": (c[0], c[1]) for name, c in evaluation.roc_curves.items()}
-    with matplotlib.rc_context({"text.parse_math": False}):  # A class's name may hold dollar signs.
+    # A class's name may hold dollar signs, or characters that matplotlib's own font lacks.
+    fonts = ["DejaVu Sans", *sorted(_CJK_FONTS.intersection(fontManager.get_font_names()))]
+    with matplotlib.rc_context({"text.parse_math": False, "font.family": fonts}):
         _plot_curves(folder / "pr.png", precision, "Precision and recall at IoU 0.5 (AP50)", "recall", "precision")
         rates = "share of images without the class that alarm", "share of images with the class that alarm"
         _plot_curves(folder / "roc.png", roc, "ROC by image (AUC)", *rates)

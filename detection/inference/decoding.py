@@ -28,17 +28,19 @@ def decode(xyxy: Boxes, scores: NDArray[np.float32], class_names: Sequence[str],
     """Keep the best box of each object, best first.
 
     Args:
-        xyxy: (4, anchors) boxes. The result is in the same pixels.
-        scores: (classes, anchors), from 0 to 1.
+        xyxy: (4, cells) boxes. The result is in the same pixels.
+        scores: (classes, cells), from 0 to 1.
         min_scores: One threshold, or one for each class.
     """
-    passed = np.flatnonzero(scores >= np.asarray(min_scores, np.float32).reshape(-1, 1))
-    passed_scores = scores.ravel()[passed]
-    if len(passed) > MAX_CANDIDATES:
-        best = np.argpartition(passed_scores, -MAX_CANDIDATES)[-MAX_CANDIDATES:]
-        passed, passed_scores = passed[best], passed_scores[best]
-    class_ids, anchors = np.divmod(passed, scores.shape[1])
-    boxes = xyxy[:, anchors].T
-    kept = suppress_overlaps(boxes, passed_scores, class_ids)[:MAX_DETECTIONS]
+    # A cell shows one object, so only its likeliest class counts.
+    best, thresholds = scores.max(axis=0), np.broadcast_to(np.asarray(min_scores, np.float32), len(scores))
+    cells = np.flatnonzero(best >= thresholds.min())
+    if len(cells) > MAX_CANDIDATES:
+        cells = cells[np.argpartition(best[cells], -MAX_CANDIDATES)[-MAX_CANDIDATES:]]
+    class_ids = scores[:, cells].argmax(axis=0)
+    passed = best[cells] >= thresholds[class_ids]
+    cells, class_ids = cells[passed], class_ids[passed]
+    boxes = xyxy[:, cells].T
+    kept = suppress_overlaps(boxes, best[cells], class_ids)[:MAX_DETECTIONS]
     class_ids = class_ids[kept]
-    return Detections(boxes[kept], passed_scores[kept], class_ids, tuple(class_names[i] for i in class_ids.tolist()))
+    return Detections(boxes[kept], best[cells[kept]], class_ids, tuple(class_names[i] for i in class_ids.tolist()))

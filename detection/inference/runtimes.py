@@ -69,7 +69,8 @@ def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCar
 def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
     core = load_library("openvino").Core()
     is_onnx = path.suffix.lower() == ".onnx"
-    checksum = None if is_onnx else weights_checksum(path)
+    if not is_onnx and not path.with_suffix(".bin").is_file():
+        raise InputError(f"{path} has no {path.stem}.bin beside it. Copy the export's whole folder.")
     try:
         model = core.read_model(path)
     except RuntimeError as error:
@@ -81,7 +82,7 @@ def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
 
     shape = [side.get_max_length() for entry in model.inputs for side in entry.partial_shape]
     card = _checked_card(stored(CARD_KEY), shape, path)
-    if checksum != stored(CHECKSUM_KEY):
+    if not is_onnx and weights_checksum(path) != stored(CHECKSUM_KEY):
         raise InputError(f"{path.with_suffix('.bin')} is damaged, or from another export. Copy both files again.")
     # Where the processor has bfloat16, OpenVINO would use it unasked, and move boxes by pixels.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}

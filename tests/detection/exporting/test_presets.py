@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from detection import Detector, Network
+from detection.card import ModelCard
+from detection.exporting import export
+from detection.exporting.converting import to_onnx, to_openvino
+from detection.exporting.quantising import quantise
+from detection.inference.libraries import load_library
+from detection.models import save_model
+from detection.presets import configure
+
+
+def narrow(preset, channels):
+    """A network whose zero-initialised layers, such as sampling offsets, have been moved as training would."""
+    torch.manual_seed(0)
+    network = Network(configure(preset, width=0.125, depth=0.1), 2, channels)
+    for parameter in network.parameters():
+        parameter.data += 0.03 * torch.randn_like(parameter)
+    card = ModelCard(preset=preset, class_names=("a", "b"), channels=channels, input_size=(96, 64), thresholds=(0, 0))
+    return network.eval(), card
+
+
+# The other presets are these layers at other widths.
+@pytest.mark.parametrize(
+    ("preset", "channels", "format"),
+    [("yolov8n", 8, "openvino"), ("improved-n", 3, "onnx"), ("mdcaf-n", 8, "openvino"), ("mobile", 3, "onnx")],
+)
+def test_every_kind_of_layer_exports(tmp_path, preset, channels, format):
+    save_model(tmp_path / "model.safetensors", *narrow(preset, channels))
+    assert export(tmp_path, tmp_path / "export", format=format).box_shift_px < 0.01
+    image = np.random.default_rng(0).integers(0, 256, (64, 96, channels), np.uint8)
+    runtime = "onnxruntime" if format == "onnx" else format
+    seen, expected = Detector.load(tmp_path / "export", runtime=runtime)(image), Detector.load(tmp_path)(image)
+    assert seen.scores[0] == pytest.approx(expected.scores[0], rel=1e-3)
+
+
+def test_int8_leaves_sampling_grids_and_boxes_in_float():
+    torch.manual_seed(0)
+    network = Network(configure("edge", width=0.125, depth=0.1, dysample=True), 2, 8).eval()
+    card = narrow("edge", 8)[1]
+    image = np.random.default_rng(0).integers(0, 256, (64, 96, 8), np.uint8)
+    model = quantise(to_openvino(to_onnx(network, card)), [image], 0)
+    samplers = [node for node in model.get_ops() if node.get_type_name() == "GridSample"]
+    waiting, kinds = [node.input_value(1).get_node() for node in samplers] + model.get_results(), set()
+    while waiting:
+        kinds.add((node := waiting.pop()).get_type_name())
+        if node.get_type_name() not in {"Convolution", "ShapeOf"}:
+            waiting += [source.get_node() for source in node.input_values()]
+    assert samplers
+    assert "FakeQuantize" in {node.get_type_name() for node in model.get_ops()} - kinds
+    assert np.isfinite(load_library("openvino").compile_model(model, "CPU")(image[None])[0]).all()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, Self
 
 from stereo.capture.frames import FrameSet
@@ -29,7 +30,8 @@ class Source(ABC):
 
     names: tuple[str, ...]
     live: bool = False  # frames come as they happen, and can't be read again
-    count: int | None = None  # the number of frame sets, if known in advance
+    count: int | None = None  # the most frame sets that it yields, if known in advance
+    orphans: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # by key, the cameras that a stored view lacks
 
     @abstractmethod
     def __iter__(self) -> Iterator[FrameSet]: ...
@@ -75,7 +77,8 @@ Step = Callable[[Iterator[FrameSet]], Iterator[FrameSet]]
 class _Stepped(Source):
     def __init__(self, source: Source, step: Step, count: int | None) -> None:
         self._source, self._step = source, step
-        self.names, self.live, self.count, self.losses = source.names, source.live, count, source.losses
+        self.names, self.live, self.count = source.names, source.live, count
+        self.losses, self.orphans = source.losses, source.orphans
 
     def __iter__(self) -> Iterator[FrameSet]:
         return self._step(iter(self._source))

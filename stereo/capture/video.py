@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -48,12 +49,13 @@ def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]
     videos = {name: _Video(path) for name, path in paths.items()}
     pairs = Synchroniser(list(videos), losses, 0.45 / max(video.rate_hz for video in videos.values()), "video")
     delivered = 0
-    while None not in (frames := {name: next(videos[name], None) for name in pairs.wanting}).values():
-        for name, frame in frames.items():
-            pairs.add(name, frame)  # type: ignore[arg-type]
-        if (frame_set := pairs.pop()) is not None:
-            delivered += 1
-            yield frame_set
+    with suppress(StopIteration):  # The shortest video has ended.
+        while True:
+            for name in pairs.wanting:
+                pairs.add(name, next(videos[name]))
+            if (frames := pairs.pop()) is not None:
+                delivered += 1
+                yield frames
     for video in videos.values():
         for _ in video:
             pass

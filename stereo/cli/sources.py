@@ -51,7 +51,7 @@ class SourceOptions:
 
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[FOLDER]", help="A recording, or a folder of images or videos. Omit it for cameras."),
+        typer.Argument(metavar="FOLDER", help="A recording, or a folder of images or videos. Omit it for cameras."),
     ] = None
     camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER. Repeat for each camera.")] = None
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None
@@ -100,10 +100,10 @@ class SourceOptions:
 
         match self._kind():
             case "folder":
-                cameras = _by_name(self.camera, "--camera")
+                cameras = by_name(self.camera, "--camera")
                 return capture.Recording(self.folder or "", split=self.split, cameras=cameras)
             case "basler":
-                serials = _by_name(self.basler, "--basler")
+                serials = by_name(self.basler, "--basler")
                 try:
                     return capture.BaslerSource(
                         serials,
@@ -117,7 +117,7 @@ class SourceOptions:
                     raise typer.BadParameter(str(error)) from error
             case "uvc":
                 size = parse_size(self.resolution, "--resolution") if self.resolution else None
-                return capture.UvcSource(_by_name(self.uvc, "--uvc"), split=self.split, size=size, **self._timing())
+                return capture.UvcSource(by_name(self.uvc, "--uvc"), split=self.split, size=size, **self._timing())
         return _simulated(board, self.frames)
 
     def _kind(self) -> str:
@@ -150,7 +150,8 @@ def _simulated(board: "Board | None", frames: int | None) -> "Source":
     return simulation.SimulatedSource(rig, (simulation.board_scene(board, pose) for pose in poses))
 
 
-def _by_name(assignments: list[str] | None, option: str) -> dict[str, str]:
+def by_name(assignments: list[str] | None, option: str) -> dict[str, str]:
+    """Read the values of an option that is repeated as NAME=VALUE."""
     named: dict[str, str] = {}
     for text in assignments or []:
         name, _, value = (part.strip() for part in text.partition("="))
@@ -160,6 +161,9 @@ def _by_name(assignments: list[str] | None, option: str) -> dict[str, str]:
             raise typer.BadParameter(f"Two cameras are named {name!r}.", param_hint=option)
         named[name] = value
     return named
+
+
+_by_name = by_name
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:

@@ -69,13 +69,13 @@ class Guide:
                 if self.consider(frames, must_be_still=source.live or frames.clock == "video"):
                     yield frames
                     deadline = time.monotonic() + self._patience_s
-                if self.done or len(self._views) == MAX_VIEWS:
+                if self.done:
                     return
                 if source.live and time.monotonic() > deadline:
                     log.warning("Stopped after %g s without a new view. %s", self._patience_s, self.guidance.prompt)
                     return
 
-        return source.through(kept)
+        return source.through(kept).take(MAX_VIEWS)
 
     def consider(self, frames: FrameSet, *, must_be_still: bool = True) -> bool:
         """Look at one frame set, update `guidance`, and say whether the set is kept."""

@@ -69,8 +69,9 @@ class Monitor:
         image, info = frames[name], frames.info[name]
         pixels = guidance.pixels.get(name) if guidance else None
         coverage = guidance.coverage.get(name) if guidance else None
-        on_board = pixels is not None and self._board is not None
-        blur_px = board_blur_px(image, self._board, pixels) if on_board else scene_blur_px(image)  # type: ignore[arg-type]
+        blur_px = (
+            scene_blur_px(image) if pixels is None or not self._board else board_blur_px(image, self._board, pixels)
+        )
         return {
             "name": name,
             "serial": info.serial,
@@ -90,6 +91,7 @@ class Monitor:
 
     def depth_jpeg(self) -> bytes | None:
         from stereo.depth import DepthEstimator
+        from stereo.depth.files import colour_depth
 
         if (latest := self._latest) is None or self.rig is None:
             return None
@@ -103,8 +105,8 @@ class Monitor:
         known = depth.z_m[np.isfinite(depth.z_m)]
         self._depth_note = "No depth: the scene has too little texture."
         if known.size:
-            self._depth_note = "From {:.2f} m to {:.2f} m".format(*np.percentile(known[::16], [2, 98]))
-        return _jpeg(depth.preview())
+            self._depth_note = "Red is {:.2f} m away, and blue {:.2f} m".format(*np.percentile(known[::16], [1, 99]))
+        return _jpeg(colour_depth(depth.z_m))
 
 
 def _jpeg(image: Image) -> bytes:

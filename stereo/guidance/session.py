@@ -62,7 +62,7 @@ def run_capture(
     count, worst_skew_s, clock = 0, None, None
     recorder = Recorder(output, settings=source.settings, compress=compress, overwrite=overwrite) if output else None
     with recorder or nullcontext(), suppress(KeyboardInterrupt):
-        for frame_set in progress(islice(sets, frames), "Capturing", frames or sets.count):
+        for frame_set in progress(islice(sets, frames), "Capturing", None if guide else frames or source.count):
             count += 1
             if recorder:
                 recorder.write(frame_set, dropped=source.losses.dropped)

@@ -33,14 +33,13 @@ def capture(
     as_json: JsonFlag = False,
 ) -> None:
     """Record matched frame sets from cameras, without loss."""
-    import stereo
-    from stereo import guidance
+    from stereo import calibration, geometry, guidance
 
     _check_usage(source, output, board, keypress=keypress, live=live, rig=rig)
     if output is not None:
         refuse_existing(output, overwrite=overwrite)
-    guide = guidance.Guide(parsed(stereo.parse_board, board, "--board")) if board else None
-    calibrated = stereo.Rig.load(rig) if rig else None
+    guide = guidance.Guide(parsed(calibration.parse_board, board, "--board")) if board else None
+    calibrated = geometry.Rig.load(rig) if rig else None
     with ExitStack() as stack:
         cameras = stack.enter_context(source.connect(guide.board if guide else None))
         page = requests = None

@@ -1,12 +1,7 @@
-import os
-
 import numpy as np
 import pytest
 
 from stereo import write_image
-
-# Before pylon loads: its emulator, and no other transport layer.
-os.environ["PYLON_CAMEMU"] = "2"
 
 
 @pytest.fixture

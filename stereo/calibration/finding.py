@@ -138,11 +138,7 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         image_sizes={name: camera.size for name, camera in ordered.items()},
         keys=keys,
         serials={name: camera.info.serial for name, camera in ordered.items() if camera.info.serial},
-        readouts={
-            name: camera.info.readout
-            for name, camera in ordered.items()
-            if camera.info.readout
-        },
+        readouts={name: camera.info.readout for name, camera in ordered.items() if camera.info.readout},
         sightings=sightings,
     )
 

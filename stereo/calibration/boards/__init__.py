@@ -5,5 +5,6 @@ from stereo.calibration.boards.charuco import Charuco
 from stereo.calibration.boards.chessboard import Chessboard
 from stereo.calibration.boards.circle_grid import CircleGrid
 from stereo.calibration.boards.parsing import parse_board
+from stereo.calibration.boards.printing import write_board_pdf
 
-__all__ = ["Board", "Charuco", "Chessboard", "CircleGrid", "Sighting", "parse_board"]
+__all__ = ["Board", "Charuco", "Chessboard", "CircleGrid", "Sighting", "parse_board", "write_board_pdf"]

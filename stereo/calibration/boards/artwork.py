@@ -29,6 +29,13 @@ class Artwork:
     inverted: bool = False
     """White on black instead."""
 
+    @property
+    def ink_size_m(self) -> NDArray[np.float64]:
+        """The width and height of what is black."""
+        centres, radii = self.discs[:, :2], self.discs[:, 2:]
+        extremes = np.vstack([self.rectangles.reshape(-1, 2), centres - radii, centres + radii])
+        return np.asarray(np.ptp(np.reshape(self.sheet, (2, 2)) if self.inverted else extremes, axis=0))
+
     def rasterise(self, pixels_per_m: float) -> Pattern:
         """Draw the sheet with anti-aliased edges, so that no edge moves to a pixel boundary."""
         origin = np.array(self.sheet[:2])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,8 @@ class Board(ABC):
 
     `str(board)` gives the text that `parse_board` reads.
     """
+
+    point_name: ClassVar[str] = "inner corner"
 
     @property
     @abstractmethod

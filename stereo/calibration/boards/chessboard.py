@@ -20,7 +20,6 @@ from stereo.formats.images import Image
 from stereo.geometry.arrays import Floats
 
 MAX_HIDDEN_SHARE = 0.1
-_PLAIN_BESIDE_EDGES = 0.4
 
 
 @dataclass(frozen=True)
@@ -56,16 +55,19 @@ class Chessboard(Board):
         pyramid = finder.build_pyramid(image)
         for lattice in finder.find_chequers(pyramid, max(self.inner_corners)):
             upright = finder.turn_upright(lattice, self.inner_corners)
-            if upright is not None:
-                found = finder.fit_corners(pyramid, upright.reshape(-1, 4), _PLAIN_BESIDE_EDGES)
-                if np.isnan(found[:, 0]).mean() <= MAX_HIDDEN_SHARE:
-                    return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
+            if upright is not None and (found := _fit_most(pyramid, upright)) is not None:
+                return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
         return None
 
     def recognise(self, image: Image) -> Self | None:
-        shapes = [lattice.shape[:2] for lattice in finder.find_chequers(finder.build_pyramid(image), MAX_POINTS_A_SIDE)]
-        largest = max((shape for shape in shapes if max(shape) <= MAX_POINTS_A_SIDE), key=np.prod, default=None)
-        if largest is None:
-            return None
-        columns, rows = sorted(largest, reverse=self.inner_corners[0] >= self.inner_corners[1])
-        return replace(self, inner_corners=(columns, rows))
+        pyramid = finder.build_pyramid(image)
+        for lattice in sorted(finder.find_chequers(pyramid, MAX_POINTS_A_SIDE), key=lambda lattice: -lattice.size):
+            if max(lattice.shape) <= MAX_POINTS_A_SIDE and _fit_most(pyramid, lattice) is not None:
+                columns, rows = sorted(lattice.shape[:2], reverse=self.inner_corners[0] >= self.inner_corners[1])
+                return replace(self, inner_corners=(columns, rows))
+        return None
+
+
+def _fit_most(pyramid: "finder.Pyramid", lattice: "finder.Lattice") -> Floats | None:
+    found = finder.fit_corners(pyramid, lattice.reshape(-1, 4), finder.CLEAR)
+    return found if np.isnan(found[:, 0]).mean() <= MAX_HIDDEN_SHARE else None

@@ -1,7 +1,7 @@
 """Grids of circles."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,8 @@ class CircleGrid(Board):
     _: KW_ONLY
     asymmetric: bool = False
     """Rows lie half a pitch apart, and every second one is shifted by half a pitch."""
+
+    point_name: ClassVar[str] = "centre"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "circles", checked_size("circles", self.circles, least=3))

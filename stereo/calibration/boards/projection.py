@@ -49,8 +49,8 @@ def corner_bias_px(project: Projection, plane_m: Floats, reach_m: Floats) -> Flo
     steps = np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])[:, None]
     around = project(plane_m + steps * reach_m) @ [1, 1j]
     centre, ahead, behind = around[0], around[1:3], around[3:]
-    # A parabola's mean over the strip is a third of its height at the ends.
-    tangents, bows = ahead - behind, ((ahead + behind) / 2 - centre) / 3
+    # A parabola's mean is a third of its height at the ends. The fit's slope of light takes up some of the ends' share.
+    tangents, bows = ahead - behind, ((ahead + behind) / 2 - centre) * 0.29
     aside = (tangents.conj() * bows).imag
     bias = (aside[0] * tangents[1] - aside[1] * tangents[0]) / (tangents[0].conj() * tangents[1]).imag
     return np.column_stack([bias.real, bias.imag])

@@ -9,11 +9,12 @@ from stereo.calibration.boards.finder.lattice import CONTRAST, POSITION, Lattice
 from stereo.calibration.boards.finder.pyramid import SMALLEST_SIDE_PX, Pyramid, kernel, length, rescale
 from stereo.calibration.boards.finder.seeds import find_crossings, square_at
 
-CLEAR = 0.25
+CLEAR = 0.4
+"""The share of a chessboard's square that is taken to be plain from each corner."""
 MAX_SEEDS_A_LEVEL = 150
 MIN_CORNERS = 8
 MIN_MARKER_IMAGE_PX = 600
-MIN_MARKER_RESPONSE = 4
+MIN_MARKER_PROMISE = 16
 
 
 def find_chequers(pyramid: Pyramid, longest_side: int) -> Iterator[Lattice]:
@@ -37,7 +38,7 @@ def levels_with_crossings(pyramid: Pyramid) -> Iterator[int]:
     crossings = 0
     for level in reversed(range(len(pyramid))):
         if min(pyramid[level].shape) >= SMALLEST_SIDE_PX:
-            crossings += np.count_nonzero(find_crossings(pyramid[level])[:, 0] >= MIN_MARKER_RESPONSE)
+            crossings += np.count_nonzero(find_crossings(pyramid[level])[:, 0] >= MIN_MARKER_PROMISE)
             if crossings >= 2 and (level == 0 or max(pyramid[level].shape) >= MIN_MARKER_IMAGE_PX):
                 yield level
 
@@ -53,7 +54,7 @@ def grow_from(
         clear: The share of a square's side that is plain from each corner.
     """
     lattice = np.zeros((size[1], size[0], 4), np.complex128)
-    scale, clear = float(1 << level), min(clear, CLEAR)
+    scale = float(1 << level)
     for (row, column), (guess, along, down, sign) in zip(cells.tolist(), guesses.tolist(), strict=True):
         position, contrast = probe(pyramid, rescale(guess, scale), along * scale, down * scale, sign.real, clear)
         lattice[row, column] = position, along * scale, down * scale, contrast
@@ -63,7 +64,7 @@ def grow_from(
 
 @kernel
 def _grow_next(pyramid: Pyramid, level: int, seeds: NDArray[np.int64], canvas: Lattice) -> NDArray[np.intp]:
-    """Grow seeds on the empty canvas until one gives a chequer, and give its cells. Spent seeds get response 0."""
+    """Grow seeds on the empty canvas until one gives a chequer, and give its cells. Spent seeds get promise 0."""
     middle, scale = len(canvas) // 2, float(1 << level)
     start = np.full((1, 2), middle, np.intp)
     for seed in seeds:

@@ -33,8 +33,10 @@ MIN_BLUR_PX = 1.6
 """Blur is the half-width of the whole step, about three standard deviations. A sharper one would follow pixel phase."""
 MAX_BLUR_PX = 9.0
 MARGIN_PX = 2.0
-MAX_MISFIT = 0.45
+MAX_MISFIT = 0.6
 TOLERANCE_PX = 0.004
+USUAL_TURN, USUAL_SPREAD, USUAL_SHADING = 0.02, 0.2, 0.02
+"""Standard deviations before the fit: radians, shares of the blur, and of the light from corner to strip's end."""
 
 # An edge's state: the fitted parameters, then its strip.
 OFFSET, TURN, SPREAD, BLUR, MEAN, SLOPE, HALF_CONTRAST, HALF_WIDTH, HALF_LENGTH, MISFIT = range(10)
@@ -132,18 +134,23 @@ def _improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Floa
             for pixel in range(count):
                 total += strip[one + np.uintp(pixel)] * strip[another + np.uintp(pixel)]
             system[first, second] = system[second, first] = total
-    edge[MISFIT] = (system[_UNKNOWNS, _UNKNOWNS] / system[MEAN, MEAN]) ** 0.5 / abs(edge[HALF_CONTRAST])
-    # In a short strip a turn looks like spread. Neither moves the corner, so damping them costs nothing.
-    for unknown in (TURN, SPREAD):
-        system[unknown, unknown] *= 1.01
-    if edge[BLUR] <= MIN_BLUR_PX and system[BLUR, _UNKNOWNS] < 0:
+    variance = system[_UNKNOWNS, _UNKNOWNS] / system[MEAN, MEAN]
+    edge[MISFIT] = variance**0.5 / abs(edge[HALF_CONTRAST])
+    # In a short, blurred or noisy strip, a turn looks like spread and a slope like an offset. What is usual decides.
+    usual_slope = USUAL_SHADING * (edge[MEAN] + 1) / edge[HALF_LENGTH]
+    for unknown, usual in ((TURN, USUAL_TURN), (SPREAD, USUAL_SPREAD * edge[BLUR]), (SLOPE, usual_slope)):
+        system[unknown, unknown] += (variance + 0.1) / usual**2
+        system[unknown, _UNKNOWNS] -= (variance + 0.1) / usual**2 * edge[unknown]
+    system[BLUR, BLUR] *= 1.02
+    widest = 1.5 * edge[HALF_WIDTH]
+    if edge[BLUR] <= MIN_BLUR_PX if system[BLUR, _UNKNOWNS] < 0 else edge[BLUR] >= widest:
         system[BLUR, BLUR] *= 1e6
     solve_normal(system, _UNKNOWNS)
     largest = max(abs(system[OFFSET, _UNKNOWNS]), abs(system[SPREAD, _UNKNOWNS]), abs(system[BLUR, _UNKNOWNS]))
     share = min(1.0, 0.5 * edge[BLUR] / largest)
     for unknown in range(_UNKNOWNS):
         edge[unknown] += share * system[unknown, _UNKNOWNS]
-    edge[BLUR] = min(max(edge[BLUR], MIN_BLUR_PX), max(1.5 * edge[HALF_WIDTH], MIN_BLUR_PX))
+    edge[BLUR] = min(max(edge[BLUR], MIN_BLUR_PX), widest)
     return max(abs(system[OFFSET, _UNKNOWNS]), 0.05 * share * largest)
 
 
@@ -209,7 +216,7 @@ def _fit_corner(pyramid: Pyramid, cell: Lattice, clear: float, blurs: Floats, st
         if settled or attempt == 3:
             found[0], found[1] = position.real, position.imag
             plausible = max(edges[0, MISFIT], edges[1, MISFIT]) < MAX_MISFIT and is_inside(pyramid[0], position)
-            return plausible and moved < 0.1
+            return plausible and moved < 0.05 * edges[0, BLUR]
     return False
 
 

@@ -25,6 +25,8 @@ Lattice = NDArray[np.complex128]
 
 _QUADRANT, _SEARCH = 3, 3
 _SAMPLES = 2 * (_QUADRANT + _SEARCH)
+MAX_MISS = 0.25
+"""How far from its prediction a corner may lie, in squares."""
 MIN_CONTRAST = 2.0
 MIN_SEPARATION = 0.4
 MAX_FADING = 0.2
@@ -57,12 +59,24 @@ def probe(
 
     Args:
         sign: The sign of the contrast to look for.
-        clear: The share of a square's side that is plain from each corner. The search goes as far.
+        clear: The share of a square's side that is plain from each corner.
     """
+    # A close look is not misled by marks inside the squares, and a wide one sees through blur and noise.
+    position, contrast = _search(pyramid, guess, along, down, sign, min(clear, MAX_MISS))
+    if contrast == 0 and clear > MAX_MISS:
+        return _search(pyramid, guess, along, down, sign, clear)
+    return position, contrast
+
+
+@kernel
+def _search(
+    pyramid: Pyramid, guess: complex, along: complex, down: complex, sign: float, quadrant: float
+) -> tuple[complex, float]:
+    """Find where four quadrants, each this share of a square's side, differ most."""
     area, longest = cross(along, down), max(length(along), length(down))
     if not (area > 2 * longest and is_inside(pyramid[0], guess)):
         return guess, 0.0
-    spacing = clear / _QUADRANT
+    spacing = quadrant / _QUADRANT
     level = level_for(spacing * area / longest)
     image, scale = pyramid[level], 1 / (1 << level)
     right, below = along * (spacing * scale), down * (spacing * scale)
@@ -86,6 +100,8 @@ def probe(
     if min(light, other_light) - max(dark, other_dark) < MIN_SEPARATION * peak:
         return guess, 0.0
     x, y = peak_column - _SAMPLES / 2, peak_row - _SAMPLES / 2
+    if max(abs(x), abs(y)) * spacing > 1.1 * MAX_MISS:
+        return guess, 0.0
     if abs(x) < _SEARCH:
         x += _vertex(_contrast(sums, peak_row, peak_column - 1), peak, _contrast(sums, peak_row, peak_column + 1))
     if abs(y) < _SEARCH:

@@ -42,8 +42,8 @@ def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
 
 
 @kernel
-def _looks_like_crossing(image: Grey, x: int, y: int) -> bool:
-    """Tell whether a ring's variation is mostly two waves a turn, around a centre that isn't part of a line."""
+def _promise(image: Grey, x: int, y: int) -> int:
+    """Score a place by how strongly a ring around it goes light and dark twice; 0 if the ring does much else."""
     total = squares = 0.0
     wave = 0j
     for step in range(8):
@@ -55,12 +55,15 @@ def _looks_like_crossing(image: Grey, x: int, y: int) -> bool:
     variance = squares / 16 - (total / 16) ** 2
     centre = (float(image[y, x]) + image[y - 1, x] + image[y + 1, x] + image[y, x - 1] + image[y, x + 1]) / 5
     amplitude = length(wave) / (8 * RADIUS_PX**2)
-    return amplitude**2 / 2 > MIN_SYMMETRY**2 * variance and abs(centre - total / 16) < 0.6 * amplitude
+    if amplitude**2 / 2 < MIN_SYMMETRY**2 * variance:
+        return 0
+    # A centre as light or as dark as the ring gets is most often a line, but glare makes a true corner look so too.
+    return int(amplitude * (4 if abs(centre - total / 16) < 0.6 * amplitude else 1))
 
 
 @kernel
 def find_crossings(image: Grey) -> NDArray[np.int64]:
-    """List the best crossing of each tile that has one, as (N, 3) response, x and y."""
+    """List the best crossing of each tile that has one, as (N, 3) promise, x and y."""
     height, width = image.shape
     found = np.empty(((height // TILE_PX + 1) * (width // TILE_PX + 1), 3), np.int64)
     best = np.empty(width + TILE_PX, np.uint16)
@@ -74,8 +77,9 @@ def find_crossings(image: Grey) -> NDArray[np.int64]:
             for column in range(TILE_PX):
                 peak = max(peak, np.int64(best[np.uintp(left + column)]) << 8 | column)
             response, x, y = peak >> 16, left + (peak & 255) + RADIUS_PX, top + (peak >> 8 & 255)
-            if response >= MIN_RESPONSE and _looks_like_crossing(image, x, y):
-                found[count, 0], found[count, 1], found[count, 2] = response, x, y
+            promise = _promise(image, x, y) if response >= MIN_RESPONSE else 0
+            if promise > 0:
+                found[count, 0], found[count, 1], found[count, 2] = promise, x, y
                 count += 1
     return found[:count]
 

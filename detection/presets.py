@@ -1,8 +1,8 @@
 """Detector designs as data: one switch for each module, and named sets of switches."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from stereo.support.errors import InputError
 
@@ -38,6 +38,12 @@ class DetectorConfig(BaseModel):
     mixup: Annotated[float, Field(ge=0, le=1)] = 0.0
     divergence: Annotated[float, Field(ge=0)] = 0.0
     class_weights: bool = False
+
+    @model_validator(mode="after")
+    def _sdi_has_a_place(self) -> Self:
+        if self.sdi and self.neck != "bifpn":
+            raise ValueError("sdi works only in the bifpn neck, so switch both or neither")
+        return self
 
     def channels(self, full_width: int) -> int:
         """Scale a width of the full-size network, to a multiple of 8."""
@@ -106,4 +112,5 @@ def change(config: DetectorConfig, **switches: Any) -> DetectorConfig:
 def first_problem(error: ValidationError) -> str:
     """Put a failed validation into one sentence."""
     problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc'])) or 'The content'} is not valid: {problem['msg']}."
+    place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    return f"{place} is not valid: {cause}." if place else f"{cause}."

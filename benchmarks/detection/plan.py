@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cabinets import cabinet_dataset
 
 from detection.data import Dataset, load_dataset
 
-SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224, "colour": 640, "stereo": 640}
+SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224, "colour": 960, "stereo": 960}
 SHORT = 10
 
 
@@ -42,6 +43,7 @@ SD_FPN = {"neck": "bifpn", "stride4": True, "dysample": True, "sdi": True, "head
 MDCAF = {"channel_attention": True, "spatial_attention": True, "axial_attention": True, "enhancer": True}
 PLAN = [
     *(run(data, model) for model in ("yolov8n", "edge", "improved-n", "mdcaf-n") for data in ("deeppcb", "neu")),
+    run("deeppcb", "yolov8n", "short-baseline", epochs=SHORT),
     pruned("neu"),
     pruned("deeppcb"),
     run("neu-200", "yolov8n"),
@@ -71,9 +73,7 @@ PLAN = [
 def open_data(name: str, data: Path, work: Path) -> Dataset | Path:
     """A set of `SIZES`. `data` holds the folders deeppcb and neu-det; simulated sets are rendered into `work`."""
     if name in ("colour", "stereo"):
-        from cabinets import cabinet_dataset
-
-        return cabinet_dataset(work / "cabinets", stereo=name == "stereo")
+        return cabinet_dataset(work / "cabinets", with_stereo=name == "stereo")
     folder = data / ("deeppcb" if name == "deeppcb" else "neu-det")
     if name in ("deeppcb", "neu"):
         return folder

@@ -37,7 +37,7 @@ class AxialAttention(nn.Module):
             heads = lines.reshape(images * count, places, 3 * self.HEADS, -1).transpose(1, 2)
             queries, keys, values = heads.chunk(3, 1)
             # PyTorch's fused attention is made for long sequences, and is far slower on many short ones.
-            attended = (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+            attended = (queries * queries.shape[-1] ** -0.5 @ keys.transpose(2, 3)).softmax(-1) @ values
             x = x + output(attended.transpose(1, 2).reshape(images, count, places, -1).permute(back))
         return x
 

@@ -4,6 +4,7 @@ import copy
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from detection.card import COLOUR_CHANNELS
 from detection.layers.convolution import fold
@@ -73,6 +74,12 @@ class Network(nn.Module):
                 similarities.append(stage_similarity(states))
         return self.head(levels)._replace(stage_similarity=torch.stack(similarities).mean() if similarities else None)
 
+    def count_flops(self, input_size: tuple[int, int]) -> int:
+        """The operations of convolutions and matrix products in predicting once, with a multiply-add as two."""
+        with FlopCounterMode(display=False) as counter:
+            self.for_inference().cpu()(torch.zeros(1, self.channels, *input_size[::-1]))
+        return counter.get_total_flops()
+
     def for_inference(self) -> nn.Module:
         """A faster copy that returns (images, 4, cells) boxes in pixels and (images, classes, cells) scores."""
         network = copy.deepcopy(self).eval()
@@ -87,4 +94,6 @@ class _Decoded(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         raw = self.network(images)
-        return decode_boxes(raw.side_logits, raw.centres, raw.strides).mT, raw.class_logits.float().sigmoid().mT
+        return decode_boxes(raw.side_logits, raw.centres, raw.strides).transpose(
+            1, 2
+        ), raw.class_logits.float().sigmoid().transpose(1, 2)

@@ -1,8 +1,7 @@
 """Structured pruning: whole channels go, so the network is faster in any runtime."""
 
 import torch
-from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
+from torch import nn
 
 from detection.layers.dyhead import DyHead
 from detection.layers.fem import FEM, DescriptorGates
@@ -15,14 +14,9 @@ from stereo.support.extras import needs_extra
 
 LANES = 16
 """Runtimes work on this many channels at once, so other widths save nothing."""
+_PROBE = (64, 64)
 _RIGID = (ChannelGate, DescriptorGates, DyHead, DySample, FEM, MDCAF, SpatialGate)
 """These group or pool their channels, and keep their widths."""
-
-
-def count_flops(network: nn.Module, images: Tensor) -> int:
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network(images)
-    return counter.get_total_flops()
 
 
 def prune(network: Network, share: float) -> None:
@@ -30,8 +24,8 @@ def prune(network: Network, share: float) -> None:
     with needs_extra("detect"):
         import torch_pruning
 
-    images = torch.zeros(1, network.channels, 64, 64)
-    full = count_flops(network.eval(), images)
+    images = torch.zeros(1, network.channels, *_PROBE)
+    full = network.count_flops(_PROBE)
     rigid = {layer for module in network.modules() if isinstance(module, _RIGID) for layer in module.modules()}
     graph = torch_pruning.DependencyGraph().build_dependency(
         network, images, output_transform=lambda output: output[:2], unwrapped_parameters=[], verbose=False
@@ -53,7 +47,7 @@ def prune(network: Network, share: float) -> None:
             if surplus > 0:
                 weakest = importance(group_of(layer, list(range(layer.out_channels)))).argsort()[:surplus]
                 group_of(layer, weakest.tolist()).prune()
-        left = count_flops(network, images) / full
+        left = network.count_flops(_PROBE) / full
         if left <= 1 - share:
             return
     raise InputError(f"Pruning can remove only {1 - left:.0%} of this model's FLOPs, not {share:.0%}. Ask for less.")

@@ -55,14 +55,17 @@ class Run(BaseModel):
     data_digest: str
     recipe: Recipe
     history: list[Epoch] = []
+    keeps_best: bool = True
+    """Whether the held-out slice has objects enough, of every class, to tell a better epoch from a lucky one."""
     finished: bool = False
     validation: Scores | None = None
     """The saved model's scores on the validation split, which decides nothing."""
 
     @property
     def best(self) -> Epoch | None:
-        """The epoch whose weights are saved: the last of those that scored highest."""
-        return max((e for e in reversed(self.history) if e.map50 is not None), key=lambda e: e.fitness, default=None)
+        """The epoch whose weights are saved: the last of those that scored highest, or else the last one scored."""
+        scored = [epoch for epoch in reversed(self.history) if epoch.map50 is not None]
+        return max(scored, key=lambda epoch: epoch.fitness if self.keeps_best else 0, default=None)
 
     def save(self, folder: Path, state: Mapping[str, Tensor] | None = None) -> None:
         """Write the record. The checkpoint holds its own copy, so that the two can't disagree after a crash."""

@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 VALIDATIONS = 10
 """How often a run scores the held-out slice, and at least once in this many epochs."""
+MIN_HELD_OUT_OBJECTS = 20
 
 
 def train(
@@ -119,6 +120,8 @@ class _Trainer:
             thresholds=(DEFAULT_THRESHOLD,) * len(dataset.class_names),
         )
         counts = class_counts(samples, len(dataset.class_names))
+        held_counts = class_counts(self.held_out, len(counts))
+        run.keeps_best = bool(held_counts.sum() >= MIN_HELD_OUT_OBJECTS and held_counts[counts > 0].all())
         self.learner = Learner(
             network,
             hardware,
@@ -161,7 +164,7 @@ class _Trainer:
         return self.hardware.from_leader(run)
 
     def _stalled(self) -> bool:
-        scored = [epoch for epoch in self.run.history if epoch.map50]
+        scored = [epoch for epoch in self.run.history if epoch.map50 and self.run.keeps_best]
         if scored and scored[-1].epoch - max(scored, key=lambda e: e.fitness).epoch >= self.run.recipe.patience:
             self._say(f"Stopping early: the held-out score hasn't risen in {self.run.recipe.patience} epochs.")
             return True
@@ -192,6 +195,6 @@ class _Trainer:
         detections = detect_all(network, self.card, self.held_out)
         scores = score(self.held_out, detections, self.card.class_names)
         epoch.map50, epoch.map50_95 = scores.map50, scores.map50_95
-        if best is None or epoch.fitness >= best.fitness:
+        if best is None or not self.run.keeps_best or epoch.fitness >= best.fitness:
             card = calibrated(self.card, self.held_out, detections)
             save_model(self.output / MODEL_NAME, network, card, overwrite=True)

@@ -6,18 +6,16 @@ from collections.abc import Sequence
 from detection.card import ModelCard
 from detection.data.dataset import Sample
 from detection.detections import Detections
-from detection.evaluation.coco import coco_metrics
+from detection.evaluation.coco import LOWEST_SCORE, coco_metrics
 from detection.evaluation.thresholds import box_error, choose_thresholds
 from detection.inference import Detector
 from detection.models.network import Network
 from detection.training.run import Scores
 
-MIN_SCORE = 0.001
-
 
 def detect_all(network: Network, card: ModelCard, samples: Sequence[Sample]) -> list[Detections]:
     detector = Detector.from_network(network, card)
-    return [detector(sample.read(), min_score=MIN_SCORE) for sample in samples]
+    return [detector(sample.read(), min_score=LOWEST_SCORE) for sample in samples]
 
 
 def score(samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]) -> Scores:

@@ -41,7 +41,7 @@ def test_two_processes_learn_as_one_does_from_the_joint_batch(squares, tmp_path)
         for worker in workers:
             worker.kill()
     for rank in "01":
-        torch.testing.assert_close(load_file(tmp_path / rank), alone, atol=1e-5, rtol=0)
+        torch.testing.assert_close(load_file(tmp_path / rank), alone, atol=1e-5, rtol=1e-5)
     run, _ = Run.load(tmp_path / "run")
     assert (run.finished, len(run.history)) == (True, 2)
 

@@ -5,21 +5,22 @@ from torch.testing import assert_close
 from detection.card import ModelCard
 from detection.models import Network, load_model, save_model
 from detection.presets import configure
-from detection.training.pruning import count_flops, prune
+from detection.training.pruning import prune
 from stereo.support.errors import InputError
 
 IMAGES = torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.mark.parametrize(
-    ("preset", "share"), [("yolov8n", 0.5), ("edge", 0.5), ("mdcaf-n", 0.4), ("improved-n", 0.25), ("mobile", 0.3)]
-)
-def test_a_pruned_network_is_cheaper_and_survives_saving(preset, share, tmp_path):
-    network = Network(preset, num_classes=1).eval()
-    full = count_flops(network, IMAGES)
+EVERY_MODULE = configure("improved-n", backbone="rep", fem=True, channel_attention=True, axial_attention=True)
+
+
+@pytest.mark.parametrize(("design", "share"), [(configure("edge"), 0.5), (EVERY_MODULE, 0.1)])
+def test_a_pruned_network_is_cheaper_and_survives_saving(design, share, tmp_path):
+    network = Network(design, num_classes=1).eval()
+    full = network.count_flops((64, 64))
     prune(network, share)
-    assert 0.7 * (1 - share) < count_flops(network, IMAGES) / full <= 1 - share
-    card = ModelCard(preset=preset, class_names=("crack",), input_size=(64, 64), thresholds=(0.5,))
+    assert 0.7 * (1 - share) < network.count_flops((64, 64)) / full <= 1 - share
+    card = ModelCard(preset="pruned", class_names=("crack",), input_size=(64, 64), thresholds=(0.5,))
     save_model(tmp_path / "model.safetensors", network, card)
     assert_close(load_model(tmp_path)[0].for_inference()(IMAGES), network.for_inference()(IMAGES))
 

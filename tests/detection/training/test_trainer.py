@@ -94,9 +94,15 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_checkpoint(squares, interrupted,
     assert {path: path.read_bytes() for path in interrupted.iterdir()} == before
 
 
-def test_a_run_that_gains_nothing_stops_early(squares, trained, tmp_path):
-    run = train(squares, tmp_path, start=trained, learning_rate=1e-12, freeze_norm=True, patience=2)
-    assert len(run.history) == 4  # Scored every second epoch.
+def test_a_run_that_gains_nothing_stops_early(write_squares, trained, tmp_path):
+    data = write_squares(tmp_path / "data", count=44)
+    run = train(data, tmp_path / "run", start=trained, learning_rate=1e-12, freeze_norm=True, patience=1, hold_out=0.5)
+    assert len(run.history) == 2
+
+
+def test_a_small_held_out_slice_does_not_choose_the_checkpoint(trained):
+    run, _ = Run.load(trained)
+    assert (run.keeps_best, run.best.epoch) == (False, 40)
 
 
 def test_fine_tuning_keeps_known_classes_by_name(trained, write_squares, tmp_path):

@@ -22,6 +22,7 @@ from stereo.depth.matching.simd import (
     inlined,
     kernel,
     load,
+    prefetch,
     store,
     where,
 )
@@ -33,8 +34,7 @@ STEPS = 32
 Steps = NDArray[np.uint16]
 """Levels, in STEPS. 0 is unknown: the search adds a level at each end, and a winner there may lie beyond it."""
 
-_CONTRAST_LEVELS = 3
-_SUPPORT_BYTES = 32 << 20
+_SUPPORT_BYTES = 64 << 20
 _RUN_UP_COLUMNS = 48
 
 
@@ -54,7 +54,6 @@ class Winners(NamedTuple):
 
     steps: Steps
     lead: Bytes  # over the best level that isn't next to it, after smoothing
-    contrast: Bytes  # 128 + how much worse the pixel's own match is a few levels to either side
 
 
 class _Block(NamedTuple):
@@ -72,10 +71,10 @@ def find_winners(own: Bytes, other: Bytes, grey: Grey, search: Search, penalties
     """Match features that hold every `search.stride`-th row of a tile. `grey` is the tile of the first."""
     groups, columns, levels = len(own), search.columns, search.levels
     shape = columns, groups * LANES
-    winners = Winners(np.empty(shape, np.uint16), np.empty(shape, np.uint8), np.empty(shape, np.uint8))
+    winners = Winners(np.empty(shape, np.uint16), np.empty(shape, np.uint8))
     guide = np.ascontiguousarray(grey[search.first_column :: search.stride, :: search.stride])
 
-    blocks = -(-columns // max(_SUPPORT_BYTES // (groups * levels * LANES), 2 * _RUN_UP_COLUMNS))
+    blocks = -(-columns // max(_SUPPORT_BYTES // (search.stride * groups * levels * LANES), 2 * _RUN_UP_COLUMNS))
     width = -(-columns // blocks)
     support, scratch = aligned_empty((width, groups, levels, LANES)), aligned_empty((2, levels, LANES))
     forward = _fresh_paths(columns, groups, levels, penalties)
@@ -120,8 +119,8 @@ def _sweep(
         paths, travelled, direction = (block.forward, x, 1) if returning else (block.backward, turn, -1)
         for group in range(len(own)):
             y = group * LANES
-            _compare(own[group, column], other[group], column, search, penalties, costs)
             held = block.support[x - block.start, group] if x < block.stop else totals
+            _compare(own[group, column], other[group], column, search, penalties, costs, held)
             border = BORDER // search.stride
             jumps = _jump_costs(guide, x + border, y + border, direction, penalties)
             places = (
@@ -133,11 +132,13 @@ def _sweep(
                 paths, places, jumps, penalties.step, costs, held if returning else costs, totals if returning else held
             )
             if returning:
-                _choose(totals, costs, load(own, (group, column, SLOPE_PLANE, 0)) > UNSEEN, x, y, winners)
+                _choose(totals, load(own, (group, column, SLOPE_PLANE, 0)) > UNSEEN, x, y, winners)
 
 
 @inlined
-def _compare(own: Bytes, other: Bytes, column: int, search: Search, penalties: Penalties, costs: Bytes) -> None:
+def _compare(
+    own: Bytes, other: Bytes, column: int, search: Search, penalties: Penalties, costs: Bytes, needed_next: Bytes
+) -> None:
     """Give each level the number of census bits that differ, plus a capped difference of slopes."""
     origin = column - search.side * search.first_disparity
     to_edge = origin if search.side > 0 else len(other) - 1 - origin
@@ -150,6 +151,7 @@ def _compare(own: Bytes, other: Bytes, column: int, search: Search, penalties: P
     census, slope = (load(own, (0, 0)), load(own, (1, 0)), load(own, (2, 0))), load(own, (SLOPE_PLANE, 0))
     for level in range(first, last):
         x = origin - search.side * level
+        prefetch(needed_next, (level, 0))
         other_slope = load(other, (x, SLOPE_PLANE, 0))
         cost = min(distance(slope, other_slope), penalties.slope_limit)
         for plane in range(CENSUS_PLANES):
@@ -218,10 +220,10 @@ def _advance(
 
 
 @inlined
-def _choose(totals: Bytes, costs: Bytes, seen: Vector, x: int, y: int, winners: Winners) -> None:
+def _choose(totals: Bytes, seen: Vector, x: int, y: int, winners: Winners) -> None:
     last = len(totals) - 1
     least = earlier = rival = previous = below = above = full(255, np.uint8)
-    best, contrast = full(0, np.uint16), full(128, np.uint8)
+    best = full(0, np.uint16)
     just_won = least < 0
     for level in range(last + 1):
         total = load(totals, (level, 0))
@@ -229,10 +231,6 @@ def _choose(totals: Bytes, costs: Bytes, seen: Vector, x: int, y: int, winners: 
         rival = where(wins, earlier, where(just_won, rival, min(rival, total)))
         below, above = where(wins, previous, below), where(just_won, total, above)
         best = where(wins, level, best)
-        around = average(
-            load(costs, (max(level - _CONTRAST_LEVELS, 0), 0)), load(costs, (min(level + _CONTRAST_LEVELS, last), 0))
-        )
-        contrast = where(wins, around + 128 - load(costs, (level, 0)), contrast)
         earlier, least, previous, just_won = least, min(least, total), total, wins
 
     # Census costs rise in a V about the true disparity.
@@ -240,4 +238,3 @@ def _choose(totals: Bytes, costs: Bytes, seen: Vector, x: int, y: int, winners: 
     steps = (cast(best, np.float32) + (down - up) / max(max(down, up) * 2, 1)) * STEPS + 0.5
     store(winners.steps, (x, y), where(seen & (best > 0) & (best < last), cast(max(steps, 0), np.uint16), 0))
     store(winners.lead, (x, y), rival - least)
-    store(winners.contrast, (x, y), contrast)

@@ -8,8 +8,8 @@ from stereo.depth.matching.simd import LANES, average, cast, distance, full, ker
 from stereo.depth.matching.tiles import BORDER
 
 _UNKNOWN_HANDICAP = 10 * GREY_LEVEL
-_VOTE_RADIUS = 3
-_VOTE_SPACING = 2
+_VOTE_RADIUS = 2
+_VOTE_SPACING = 3
 _VOTERS = (2 * _VOTE_RADIUS + 1) ** 2
 
 
@@ -39,6 +39,19 @@ def fill_between(doubled: Steps, doubled_grey: Grey, grey: Grey, steps: Steps) -
                 unlike = where(level == 0, unlike + _UNKNOWN_HANDICAP, unlike)
                 chosen, least = where(unlike < least, level, chosen), min(unlike, least)
             store(steps, (x, y), chosen)
+
+
+@kernel
+def close_pinholes(steps: Steps, dx: int, dy: int, reach: int, closed: Steps) -> None:
+    """Try a small gap at the level of its two ends, if they lie on one surface. The images still have to agree."""
+    for x in range(BORDER, len(steps) - BORDER):
+        for y in range(BORDER, steps.shape[1] - BORDER, LANES):
+            before = after = load(steps, (x, y))
+            for away in range(1, reach + 1):
+                before = where(before > 0, before, load(steps, (x - away * dx, y - away * dy)))
+                after = where(after > 0, after, load(steps, (x + away * dx, y + away * dy)))
+            level = (distance(before, after) <= 2 * STEPS) & (min(before, after) > 0)
+            store(closed, (x, y), where(level, average(before, after), 0))
 
 
 @kernel

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from stereo.depth.matching.aggregation import STEPS, Search, Steps, Winners, find_winners
 from stereo.depth.matching.alignment import align_rows
-from stereo.depth.matching.cleaning import fill_between, keep_mutual, vote
+from stereo.depth.matching.cleaning import close_pinholes, fill_between, keep_mutual, vote
 from stereo.depth.matching.features import CENSUS_RADIUS, GREY_LEVEL, Bytes, Grey, describe, even_rows
 from stereo.depth.matching.presets import PRESETS, Preset
+from stereo.depth.matching.repeats import find_repeats
 from stereo.depth.matching.subpixel import refine
 from stereo.depth.matching.tiles import BORDER, Tile, cut_out
 from stereo.formats.images import Image, to_grey
@@ -58,14 +59,24 @@ def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Floats32] | None:
     forth, back = search(tile.columns, 1, preset.stride), search(right_columns, -1, preset.stride)
     winners = find_winners(left_features, right_features, left, forth, preset.penalties)
     right_steps = find_winners(right_features, left_features, right, back, preset.penalties).steps
+    winners.steps[find_repeats(left_features, forth)] = 0
     steps, confidence = _trusted(winners, forth, right_steps, back, preset)
 
     own = slice(forth.first_column, forth.first_column + len(tile.columns) + 2 * BORDER)
     steps = _at_every_pixel(steps, left[own], preset.stride)
     if preset.vote:
         steps = _voted(steps, job, tile)
+    for dx, dy in ((1, 0), (0, 1)):
+        steps, holed = np.zeros(steps.shape, np.uint16), steps
+        close_pinholes(holed, dx, dy, preset.pinhole, steps)
     steps *= left_valid[own]
-    disparity = refine(steps, left, right, right_valid, forth.first_column, least)
+    disparity, agreement = refine(
+        steps, cv2.blur(left, (3, 1)), cv2.blur(right, (3, 1)), right_valid, forth.first_column, least
+    )
+    blank = (cv2.blur(agreement, (preset.agreement_side,) * 2) < preset.min_agreement) & (
+        agreement < preset.sure_agreement
+    )
+    np.putmask(disparity, blank, np.nan)
     if preset.stride > 1:
         confidence = cv2.resize(confidence, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     kept = _within(tile.kept_columns, tile.columns), _within(tile.kept_rows, tile.rows)
@@ -97,9 +108,8 @@ def _trusted(
     """Keep the matches that both views agree on, that rest on texture, and that form a patch of some size."""
     steps = cv2.medianBlur(winners.steps, 3)
     keep_mutual(steps, search, cv2.medianBlur(right_steps, 3), right_search, round(preset.mutual_levels * STEPS))
-    contrast = cv2.boxFilter(winners.contrast, cv2.CV_16U, (preset.contrast_side,) * 2, normalize=False)
-    lead = cv2.blur(winners.lead, (3, 3))
-    steps *= (contrast >= round((128 + preset.min_contrast) * preset.contrast_side**2)) & (lead >= preset.min_lead)
+    lead = cv2.blur(winners.lead, (preset.lead_side // preset.stride | 1,) * 2)
+    steps *= lead >= preset.min_lead
     cv2.filterSpeckles(
         steps.view(np.int16), 0, preset.min_patch // preset.stride**2, round(preset.patch_levels * STEPS)
     )

@@ -26,16 +26,21 @@ class Preset(NamedTuple):
     align_rows: bool
     mutual_levels: float  # how far the two views' choices may differ
     min_lead: int
-    min_contrast: float
-    contrast_side: int
+    lead_side: int
+    min_agreement: int
+    agreement_side: int
+    sure_agreement: int
     min_patch: int  # pixels
     patch_levels: float
     vote: int
+    pinhole: int
 
 
 PRESETS = {
-    "fast": Preset(2, Penalties(5, 35, 8, 10.0, 10, 4, 1, 1), 8, 50, False, 1.5, 0, 0, 9, 80, 2.0, 0),
-    "accurate": Preset(1, Penalties(8, 70, 12, 10.0, 10, 4, 2, 3), 6, 50, True, 1.5, 0, 0, 15, 100, 2.0, 40),
+    "fast": Preset(2, Penalties(5, 35, 8, 10.0, 10, 4, 1, 1), 8, 50, False, 1.5, 0, 9, 64, 19, 210, 80, 2.0, 0, 4),
+    "accurate": Preset(
+        1, Penalties(8, 70, 12, 10.0, 10, 4, 2, 3), 6, 50, True, 1.5, 0, 9, 64, 19, 210, 100, 2.0, 40, 4
+    ),
 }
 
 

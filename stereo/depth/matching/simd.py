@@ -146,6 +146,20 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the memory that `load` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        for_reading_into_the_nearest_data_cache = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+        operands = [address, *for_reading_into_the_nearest_data_cache]
+        function = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, function, "llvm.prefetch.p0"), operands)
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def full(_: Any, value: Any, dtype: Any) -> Any:
     """Copy a scalar to every lane."""
 

@@ -1,4 +1,4 @@
-"""Fractions of a pixel, measured on the images themselves.
+"""Fractions of a pixel, measured on the images themselves, and how well the images agree there.
 
 Fractions read from smoothed costs lean towards whole pixels. So the disparities are first evened out along each
 surface, the right image is warped by them, and the shift that remains in each window is solved by least squares.
@@ -18,23 +18,37 @@ _RADIUS = 3
 _SIDE = 2 * _RADIUS + 1
 # Dropping these bits of the images lets a window's sums be exact in 32 bits.
 _DROPPED_BITS = 4
-# The squared slope of noise, summed over a window, which damps the correction where there is little texture.
-_DAMPING = _SIDE**2 * 16.0**2
+# About the summed squared slope of faint noise. It damps the correction where there is little texture.
+_DAMPING = _SIDE**2 * 8.0**2
 _MAX_CORRECTION_PX = 0.75
-_COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS = range(5)
+_COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED = range(6)
+_TERMS = 6
 
 
 def refine(
     steps: Steps, left: Grey, right: Grey, right_valid: Bytes, first_column: int, first_disparity: int
-) -> NDArray[np.float32]:
-    """Give disparities, without a border, for the columns of a tile that start at `first_column`. NaN if unknown."""
-    along_rows, evened = np.zeros_like(steps), np.zeros_like(steps)
+) -> tuple[NDArray[np.float32], Bytes]:
+    """Refine the columns of a tile that start at `first_column`. The results have no border.
+
+    Returns:
+        Disparities, NaN if unknown; and from 0 to 255, the correlation of the two images' slopes in a small window.
+    """
+    along_rows, evened, warped = (np.zeros(steps.shape, np.uint16) for _ in range(3))
     _even_out(steps, 1, 0, along_rows)
     _even_out(along_rows, 0, 1, evened)
-    disparity = np.empty([side - 2 * BORDER for side in steps.shape], np.float32)
-    samples, sums = np.zeros((_SIDE + 1, 3, steps.shape[1]), np.int32), np.zeros((5, steps.shape[1]), np.int32)
-    _correct(evened, left, right, right_valid, first_column, first_disparity, samples, sums, disparity)
-    return disparity
+    _warp(evened, right, right_valid, first_column - first_disparity, warped)
+    shape = [side - 2 * BORDER for side in steps.shape]
+    disparity, agreement = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    _correct(
+        evened,
+        left[first_column:],
+        warped,
+        first_disparity,
+        np.zeros((_TERMS, steps.shape[1]), np.int32),
+        disparity,
+        agreement,
+    )
+    return disparity, agreement
 
 
 @kernel
@@ -53,45 +67,34 @@ def _even_out(steps: Steps, dx: int, dy: int, evened: Steps) -> None:
 
 
 @kernel
-def _correct(
-    steps: Steps, left: Grey, right: Grey, right_valid: Bytes, first_column: int, first_disparity: int,
-    samples: NDArray[np.int32], sums: NDArray[np.int32], disparity: NDArray[np.float32],
-) -> None:  # fmt: skip
-    """Slide a window along the rows. `samples` holds its columns in turn, and `sums` their totals for each row."""
-    rows = disparity.shape[1]
-    for x in range(BORDER, BORDER + len(disparity) + _RADIUS):
-        entering, leaving, column = x % (_SIDE + 1), (x + 1) % (_SIDE + 1), first_column + x
-        origin = (column - first_disparity) * STEPS
-        for y in range(np.uintp(BORDER), np.uintp(BORDER + rows)):
-            place = min(max(origin - steps[x, y], 0), (len(right) - 2) * STEPS)
+def _warp(steps: Steps, right: Grey, right_valid: Bytes, shift: int, warped: Grey) -> None:
+    """Read the right image at each match, and forget a match that lands outside its valid part."""
+    for x in range(BORDER, len(steps) - BORDER):
+        own, out = steps[x], warped[x]
+        for y in range(np.uintp(BORDER), np.uintp(len(own) - BORDER)):
+            place = min(max((x + shift) * STEPS - own[y], 0), (len(right) - 2) * STEPS)
             before, share = np.uintp(place // STEPS), place % STEPS
-            samples[entering, _MISS, y] = right[before, y] * (STEPS - share) + right[before + np.uintp(1), y] * share
-            steps[x, y] *= right_valid[before, y] > 0
+            out[y] = (right[before, y] * (STEPS - share) + right[before + np.uintp(1), y] * share) // STEPS
+            own[y] *= right_valid[before, y] > 0
 
-        for y in range(BORDER, BORDER + rows, LANES):
-            known = load(steps, (x, y)) > 0
-            after, earlier = load(left, (column + 1, y)) >> _DROPPED_BITS, load(left, (column - 1, y)) >> _DROPPED_BITS
-            warped = load(samples, (entering, _MISS, y)) >> 5
-            count = where(known, full(1, np.int32), 0)
-            slope = where(known, cast(after, np.int32) - cast(earlier, np.int32), 0)
-            miss = where(known, (warped - cast(load(left, (column, y)), np.int32)) >> _DROPPED_BITS, 0)
-            old_count, old_slope = load(samples, (leaving, _COUNT, y)), load(samples, (leaving, _SLOPE, y))
-            old_miss = load(samples, (leaving, _MISS, y))
-            changes = (
-                count - old_count, slope - old_slope, miss - old_miss,
-                slope * slope - old_slope * old_slope, slope * miss - old_slope * old_miss,
-            )  # fmt: skip
-            for term in range(5):
-                store(sums, (term, y), load(sums, (term, y)) + changes[term])
-            store(samples, (entering, _COUNT, y), count)
-            store(samples, (entering, _SLOPE, y), slope)
-            store(samples, (entering, _MISS, y), miss)
 
-        if x >= BORDER + _RADIUS:
-            for y in range(BORDER, BORDER + rows, LANES):
-                own = load(steps, (x - _RADIUS, y))
-                refined = cast(own, np.float32) * (1 / STEPS) + first_disparity + _remaining_shift(sums, y)
-                store(disparity, (x - _RADIUS - BORDER, y - BORDER), where(own > 0, refined, np.nan))
+@inlined
+def _column_terms(steps: Steps, left: Grey, warped: Grey, x: int, y: int) -> tuple[Vector, ...]:
+    known = min(load(steps, (x, y)), min(load(steps, (x - 1, y)), load(steps, (x + 1, y)))) > 0
+    left_slope, right_slope = (
+        _sample(left, x + 1, y) - _sample(left, x - 1, y),
+        _sample(warped, x + 1, y) - _sample(warped, x - 1, y),
+    )
+    count = cast(where(known, full(1, np.int16), 0), np.int32)
+    slope = cast(where(known, (left_slope + right_slope) >> 1, 0), np.int32)
+    discord = cast(where(known, (left_slope - right_slope) >> 1, 0), np.int32)
+    miss = cast(where(known, _sample(warped, x, y) - _sample(left, x, y), 0), np.int32)
+    return count, slope, miss, slope * slope, slope * miss, discord * discord
+
+
+@inlined
+def _sample(grey: Grey, x: int, y: int) -> Vector:
+    return cast(load(grey, (x, y)) >> _DROPPED_BITS, np.int16)
 
 
 @inlined
@@ -102,12 +105,36 @@ def _window_sum(sums: NDArray[np.int32], term: int, y: int) -> Vector:
     return cast(total, np.float32)
 
 
-@inlined
-def _remaining_shift(sums: NDArray[np.int32], y: int) -> Vector:
-    """Regress the misses on the slopes, with an intercept that absorbs a difference in brightness."""
-    slope = _window_sum(sums, _SLOPE, y)
-    mean_slope = slope / max(_window_sum(sums, _COUNT, y), 1)
-    covariance = _window_sum(sums, _SLOPE_MISS, y) - mean_slope * _window_sum(sums, _MISS, y)
-    variance = _window_sum(sums, _SLOPE_SQUARED, y) - mean_slope * slope
-    # The slopes are differences over two pixels.
-    return min(max(covariance * 2 / (variance + _DAMPING), -_MAX_CORRECTION_PX), _MAX_CORRECTION_PX)
+@kernel
+def _correct(
+    steps: Steps,
+    left: Grey,
+    warped: Grey,
+    first_disparity: int,
+    sums: NDArray[np.int32],
+    disparity: NDArray[np.float32],
+    agreement: Bytes,
+) -> None:
+    """Slide a window along the rows, keeping in `sums` the totals of its columns for each row."""
+    groups = range(BORDER, BORDER + disparity.shape[1], LANES)
+    for x in range(BORDER - _RADIUS, BORDER + len(disparity)):
+        for y in groups:
+            entering = _column_terms(steps, left, warped, x + _RADIUS, y)
+            leaving = _column_terms(steps, left, warped, x - _RADIUS - 1, y)
+            for term in range(_TERMS):
+                store(sums, (term, y), load(sums, (term, y)) + entering[term] - leaving[term])
+        if x < BORDER:
+            continue
+        for y in groups:
+            # Regress the misses on the slopes, with an intercept that absorbs a difference in brightness.
+            slope = _window_sum(sums, _SLOPE, y)
+            mean_slope = slope / max(_window_sum(sums, _COUNT, y), 1)
+            covariance = _window_sum(sums, _SLOPE_MISS, y) - mean_slope * _window_sum(sums, _MISS, y)
+            variance = max(_window_sum(sums, _SLOPE_SQUARED, y) - mean_slope * slope, 0)
+            # The slopes are differences over two pixels.
+            shift = min(max(covariance * 2 / (variance + _DAMPING), -_MAX_CORRECTION_PX), _MAX_CORRECTION_PX)
+            own, at = load(steps, (x, y)), (x - BORDER, y - BORDER)
+            store(disparity, at, where(own > 0, cast(own, np.float32) * (1 / STEPS) + first_disparity + shift, np.nan))
+            discord = _window_sum(sums, _DISCORD_SQUARED, y)
+            correlation = max(variance - discord, 0) / (variance + discord + _SIDE**2)
+            store(agreement, at, where(own > 0, cast(correlation * 255, np.uint8), 0))

@@ -42,6 +42,12 @@ def list_files(root: Path) -> list[Path]:
     return found
 
 
+def swap_folder(path: Path, old: str, new: str) -> Path:
+    """Rename the last folder called `old` in a path, as between YOLO's images and labels."""
+    found = next((parent for parent in (path, *path.parents) if parent.name == old), None)
+    return found.with_name(new) / path.relative_to(found) if found else path
+
+
 def _shared_start(first: tuple[str, ...], second: tuple[str, ...]) -> int:
     return sum(takewhile(bool, map(operator.eq, first, second)))
 
@@ -51,7 +57,9 @@ class ImageIndex:
 
     def __init__(self, images: Iterable[Path]) -> None:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._by_place: dict[tuple[Path, str], list[Path]] = defaultdict(list)
         for path in images:
+            self._by_place[path.parent, path.stem].append(path)
             self._by_stem[path.stem.casefold()].append(path)
 
     def named(self, name: str) -> list[Path]:
@@ -67,6 +75,11 @@ class ImageIndex:
         if len(candidates) < 2:
             return candidates[0] if candidates else None
         written = PureWindowsPath(name)
+        if len(written.parts) == 1:  # The usual places first, because hundreds of folders may each hold a 0001.png.
+            for folder in (beside.parent, swap_folder(beside.parent, "labels", "images")):
+                candidates = self._by_place.get((folder, written.stem), candidates)
+            if len(candidates) == 1:
+                return candidates[0]
         hints = {*beside.parent.parts, *beside.stem.split("_")}
 
         def likeness(path: Path) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from detection.data.checking import checked_objects, collect_class_names
 from detection.data.dataset import Dataset, Sample
-from detection.data.image_files import ImageIndex, existing, list_files, read_header
+from detection.data.image_files import ImageIndex, existing, list_files, read_header, swap_folder
 from detection.data.labels.annotation import Annotation, Repairs
 from detection.data.labels.yolo import Description, read_descriptions
 from detection.data.manifest import Manifest
@@ -49,10 +49,8 @@ def load_dataset(
 def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | None) -> Dataset:
     """Images that the set puts in no split go to `train`."""
     given = existing(path)
-    root, files = given if given.is_dir() else given.parent, files_of_export(given)
-    descriptions = read_descriptions(files)
+    root, (files, descriptions) = given if given.is_dir() else given.parent, _files_and_descriptions(given)
     places = list(described_splits(descriptions))
-    files += _files_elsewhere(places, root)
     image_root = root if images is None else existing(images)
     image_files = list(filter(is_image_file, files if images is None else list_files(image_root)))
     index, repairs = ImageIndex(image_files), Repairs(list)
@@ -90,11 +88,16 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
     return Dataset(class_names, train, val, test, {kind: where for kind, where in repairs.items() if where})
 
 
-def _files_elsewhere(places: Sequence[tuple[str, Path]], root: Path) -> list[Path]:
-    """The images that a YAML file names outside its own folder, and the labels that go with them."""
-    folders = {place for _, place in places if place.is_dir() and not place.is_relative_to(root)}
-    folders |= {Path(*("labels" if part == "images" else part for part in folder.parts)) for folder in folders}
-    return [file for folder in sorted(folders) for file in list_files(folder)]
+def _files_and_descriptions(given: Path) -> tuple[list[Path], list[Description]]:
+    """A YAML file that is given by name may lie anywhere, and then only the folders that it names count."""
+    if given.suffix.lower() in {".yaml", ".yml"}:
+        descriptions = read_descriptions([given])
+        folders = {place for _, place in described_splits(descriptions)}
+        if folders and all(folder.is_dir() for folder in folders):
+            folders |= {swap_folder(folder, "images", "labels") for folder in folders}
+            return sorted({file for folder in folders for file in list_files(folder)}), descriptions
+    files = files_of_export(given)
+    return files, read_descriptions(files)
 
 
 def _usable_images(

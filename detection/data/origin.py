@@ -28,8 +28,12 @@ def read_run_record(model_file: Path) -> RunRecord:
         raise InputError(f"{path} is damaged. Remove it, and give the data set with --data.") from error
 
 
-def dataset_of_run(model_file: Path, data: PathLike | None, images: PathLike | None, bit_depth: int | None) -> Dataset:
+def dataset_of_run(
+    model_file: Path, data: Dataset | PathLike | None, images: PathLike | None, bit_depth: int | None
+) -> Dataset:
     """Load `data`, or else the run's own data, split as it was in training."""
+    if isinstance(data, Dataset):
+        return data
     record = read_run_record(model_file)
     if data is not None:
         return load_dataset(data, images=images, seed=record.seed, bit_depth=bit_depth)

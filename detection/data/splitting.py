@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from detection.data.dataset import Sample
-from detection.data.duplicates import duplicate_clusters
+from detection.data.duplicates import duplicate_clusters, join_clusters
 from stereo.capture.naming import natural_order
 from stereo.support.errors import InputError
 
@@ -36,7 +36,7 @@ def _families(samples: Sequence[Sample]) -> list[list[int]]:
         if sample.group is not None:
             groups[sample.group].append(index)
     for members in groups.values():
-        clusters[np.isin(clusters, clusters[members])] = clusters[members].min()
+        join_clusters(clusters, members)
     families = defaultdict(list)
     for index, cluster in enumerate(clusters.tolist()):
         families[cluster].append(index)

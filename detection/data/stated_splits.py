@@ -33,8 +33,9 @@ def _locate(entry: str, description: Description) -> Path | None:
     folder, parts = description.file.parent, PureWindowsPath(entry).parts
     below = [part for part in parts if part != ".." and not PureWindowsPath(part).anchor]
     written = entry.replace("\\", "/")
-    options = [folder.joinpath(*below), folder / str(description.settings.get("path", "")) / written]
-    options += [folder.joinpath(*below[start:]) for start in range(1, len(below))]
+    as_written = folder / str(description.settings.get("path", "")) / written
+    options = [folder.joinpath(*below[start:]) for start in range(len(below))]
+    options.insert(int(written.startswith("..")), as_written)
     return next((Path(os.path.normpath(option)) for option in options if option.exists()), None)
 
 

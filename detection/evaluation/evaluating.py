@@ -38,7 +38,7 @@ def evaluate(
     detector = Detector.load(file, runtime=runtime)
     if tuned_model and (detector.runtime != "torch" or not str(tuned_model).endswith(".safetensors")):
         raise InputError("Thresholds are tuned from a run or model file into a .safetensors file. Export that again.")
-    dataset = data if isinstance(data, Dataset) else dataset_of_run(file, data, images, detector.card.bit_depth)
+    dataset = dataset_of_run(file, data, images, detector.card.bit_depth)
     splits = dataset.for_model(detector.card).splits
     samples = (splits | {"all": sum(splits.values(), ())}).get(split, ())
     if not samples:

@@ -138,7 +138,7 @@ def export(
     *,
     format: str | None = None,
     int8: bool = False,
-    data: PathLike | None = None,
+    data: Dataset | PathLike | None = None,
     images: PathLike | None = None,
     max_loss: float = MAX_MAP50_LOSS,
     overwrite: bool = False,

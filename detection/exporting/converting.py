@@ -41,7 +41,8 @@ def to_onnx(network: Network, card: ModelCard) -> Any:
 
 
 def to_openvino(onnx_model: Any) -> Any:
-    return load_library("openvino").Core().read_model(onnx_model.SerializeToString())
+    """Unlike `read_model`, this folds constants and joins SiLU's two nodes. Apart, each would be quantised."""
+    return load_library("openvino").convert_model(io.BytesIO(onnx_model.SerializeToString()))
 
 
 def save_onnx(model: Any, card: ModelCard, path: Path) -> None:

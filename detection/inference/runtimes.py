@@ -68,6 +68,7 @@ def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCar
 
 def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
     core = load_library("openvino").Core()
+    core.set_property({"ENABLE_MMAP": False})  # Windows can't move or replace a mapped file.
     is_onnx = path.suffix.lower() == ".onnx"
     if not is_onnx and not path.with_suffix(".bin").is_file():
         raise InputError(f"{path} has no {path.stem}.bin beside it. Copy the export's whole folder.")

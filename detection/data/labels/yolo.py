@@ -70,6 +70,8 @@ def class_names_in(folder: Path, descriptions: Sequence[Description]) -> tuple[s
         found += [description for description in descriptions if description.file.parent == parent]
         if any(description.settings for description in found):
             break
+    if not found and len(descriptions) == 1:
+        return descriptions[0].names
     for other in found[1:]:
         shared = min(len(other.names), len(found[0].names))
         if other.names[:shared] != found[0].names[:shared]:

@@ -43,6 +43,13 @@ def test_splits_may_reuse_file_names(lay_out):
     assert [len(sample.xyxy) for sample in dataset.train + dataset.val] == [1, 0]
 
 
+def test_a_yaml_file_may_lie_apart_from_its_data(lay_out):
+    files = labelled(["sets/images/x/a.png", "sets/images/y/b.png", "project/images/x/other.png"])
+    files["project/d.yaml"] = "path: ../sets\ntrain: images/x\nval: [images/y]\ntest:\nnames: [rust]"
+    dataset = load_dataset(lay_out(files) / "project" / "d.yaml")
+    assert (stems(dataset.train), stems(dataset.val), dataset.class_names) == (["a"], ["b"], ("rust",))
+
+
 def test_a_split_that_is_not_there_is_refused(lay_out):
     with pytest.raises(InputError, match="'val' names gone"):
         load_dataset(lay_out(labelled(["a.png"]) | {"data.yaml": "val: gone\nnames: [dent]"}))

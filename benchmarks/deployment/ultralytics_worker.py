@@ -1,0 +1,80 @@
+"""The peer's side of compare.py: it exports and runs Ultralytics models as JSON lines on stdin ask.
+
+It runs in an environment of its own that holds `ultralytics`, and imports nothing of Rigsight.
+"""
+
+import json
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OMP_NUM_THREADS="1")
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
+
+EXPORTS = {
+    "onnxruntime": {"format": "onnx"},
+    "openvino": {"format": "openvino"},
+    "openvino-int8": {"format": "openvino", "int8": True},
+}
+models = {}
+
+
+def load(name, weights, variant, size, folder, calibration, classes):
+    """Export a model once into `folder`, and open it. A `.yaml` in place of weights gives an untrained model."""
+    import ultralytics
+
+    ultralytics.settings.update({"sync": False})
+    copy, note = Path(folder) / "model.pt", Path(folder) / f"{variant}.txt"
+    if not copy.exists():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if weights.endswith(".yaml"):
+            untrained = ultralytics.YOLO(weights)
+            untrained.model = ultralytics.nn.tasks.DetectionModel(weights, nc=len(classes), verbose=False)
+            untrained.save(copy)
+        else:
+            shutil.copyfile(weights, copy)
+    if variant != "torch" and not note.exists():
+        data = copy.with_name("data.yaml")
+        listed = copy.with_name("calibration.txt")
+        listed.write_text("\n".join(calibration))
+        data.write_text(json.dumps({"train": str(listed), "val": str(listed), "names": classes}))
+        note.write_text(str(ultralytics.YOLO(copy).export(imgsz=size, data=str(data), **EXPORTS[variant])))
+    models[name] = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task="detect"), size
+    return ultralytics.__version__
+
+
+def detect(name, paths):
+    import cv2
+
+    model, size = models[name]
+    found = [model.predict(cv2.imread(path), imgsz=size, conf=0.001, verbose=False)[0].boxes for path in paths]
+    return [[b.xyxy.tolist(), b.conf.tolist(), [model.names[int(index)] for index in b.cls]] for b in found]
+
+
+def measure(name, paths):
+    import cv2
+    import torch
+
+    cv2.setNumThreads(1)
+    (model, size), times_s = models[name], []
+    for image in [cv2.imread(path) for path in paths]:
+        torch.set_num_threads(1)
+        started = time.process_time()
+        model.predict(image, imgsz=size, conf=0.25, verbose=False)
+        times_s.append(time.process_time() - started)
+    return times_s
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Ultralytics logs to stdout.
+    for line in sys.stdin:
+        request = json.loads(line)
+        action = {"load": load, "detect": detect, "measure": measure}[request.pop("action")]
+        print(json.dumps(action(**request)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

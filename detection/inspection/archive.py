@@ -91,9 +91,9 @@ class _Job:
             survey.poses = stored_poses(recording)
             for news in survey_source(inspector, recording, survey):
                 alerts += news
+            alerts += survey.close()
         except (InputError, OSError) as error:
             alerts += survey.add_problem(Problem(cause="unreadable", reason=storable(error)))
-        alerts += survey.close()
         return _Part(signature=self.signature, evidence=survey.evidence(), alerts=tuple(alerts))
 
     def lost(self, reason: str) -> _Part:

@@ -35,16 +35,16 @@ def map_on_ray(
     Args:
         on_loss: Gives the result of a job that fails, or whose workers keep dying.
     """
+    _check_reachable(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     with needs_extra("cluster"):
         import ray
 
     ours = not ray.is_initialized()
     if ours:
-        _check_reachable(address)
         try:
             ray.init(address, logging_level="error", log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise RigsightError(f"Can't join the Ray cluster at {address}: {error}") from error
     try:
         task, run_id, todo = ray.remote(max_retries=RETRIES)(_run), uuid.uuid4().hex, iter(jobs)

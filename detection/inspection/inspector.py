@@ -15,10 +15,10 @@ from detection.inspection.locating import locate, neighbourhoods
 from detection.inspection.locating.places import ASSUMED_BOX_ERROR
 from detection.inspection.overlap import Newest, overlapped
 from detection.inspection.poses import Tag, TagFinder, nearest_asset
-from detection.inspection.quality import Glance, find_fault
+from detection.inspection.quality import Glance, find_drift, find_fault
 from detection.inspection.rules import Rules
 from stereo.capture import FrameSet, Source
-from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames, check_drift
+from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames
 from stereo.formats.images import Image, to_grey, to_uint8
 from stereo.support.errors import InputError
 
@@ -150,8 +150,8 @@ class Inspector:
                 key, cause, f"Camera {name!r} {account}.", to_uint8(frames[name], frames.info[name].bit_depth)
             )
         image = to_uint8(rectified.image, frames.info[names[0]].bit_depth)
-        if (drift := check_drift(rectified)).status == "drifted":
-            return _spoiled(key, "drift", drift.reason, image)
+        if drift := find_drift(rectified):
+            return _spoiled(key, "drift", drift, image)
         tags = tuple(self._find_tags(image)) if self._find_tags else ()
         result = FrameResult(key=key, tags=tags, image=image, rectified=rectified, glances=glances)
         return replace(result, depth=self._match(result, None)) if self._needs_depth else result

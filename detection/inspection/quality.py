@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 
 from detection.inspection.findings import Cause
 from detection.inspection.rules import Quality
+from stereo.depth import RectifiedFrames, RectifiedPair, check_drift
+from stereo.formats.images import to_grey, to_uint8
 
 WORKING_SIDE_PX = 1280
 THUMBNAIL_SIDE_PX = 160
 SATURATED, BLACK = 250, 12
 FEATURE_LEVELS = 8
 MIN_FEATURE_SHARE = 0.003
-MAX_BLACK_SHARE = 0.4
 MIN_LIKENESS = 0.8
+MIN_ROW_CONTRAST, MIN_ROW_LIKENESS = 0.3, 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,7 @@ def find_fault(glances: Mapping[str, Glance], limits: Quality) -> tuple[str, Cau
             return name, "glare", f"has glare over {glare:.0%} of its image"
         if glance.features.mean() < MIN_FEATURE_SHARE:
             return name, "covered", "shows no detail at all, as if covered"
-        if (black := np.mean(glance.thumbnail <= BLACK)) > MAX_BLACK_SHARE:
+        if (black := np.mean(glance.thumbnail <= BLACK)) > limits.max_black:
             return name, "covered", f"is black over {black:.0%} of its image, as if partly covered"
         if glance.blur_px > limits.max_blur_px:
             return name, "blurred", f"is blurred by {glance.blur_px:.1f} pixels"
@@ -96,6 +98,27 @@ def _hidden_share(glance: Glance, other: Glance) -> float:
     near = cv2.dilate(glance.features.astype(np.uint8), np.ones((2 * reach + 1, 2 * reach + 1), np.uint8))
     near = cv2.resize(near, other.thumbnail.shape[::-1], interpolation=cv2.INTER_NEAREST)
     return float(np.mean(near[other.features] == 0))
+
+
+def find_drift(rectified: RectifiedFrames) -> str | None:
+    """Say how the rig has lost its calibration, if it has."""
+    drift = check_drift(rectified)
+    if drift.status == "drifted":
+        return f"Camera {drift.reason}"
+    # A large turn leaves too few matching corners to measure it by.
+    if drift.status == "unknown" and not _rows_agree(rectified.pair):
+        return "The cameras' images don't line up: one has been knocked, or the rig file isn't theirs. Calibrate again."
+    return None
+
+
+def _rows_agree(pair: RectifiedPair) -> bool:
+    """Whether the edges that run along the baseline lie on the same rows of both images, or are too faint to tell."""
+    geometry, profiles = pair.rectification, []
+    for name, image in zip(geometry.names, (pair.first, pair.second), strict=True):
+        grey = Glance.at(geometry.to_matcher(to_uint8(to_grey(image)))).thumbnail
+        valid = Glance.at(geometry.to_matcher(geometry.valid(name).view(np.uint8) * np.uint8(255))).thumbnail == 255
+        profiles.append((np.diff(grey.astype(float), axis=0) * valid[1:] * valid[:-1]).mean(axis=1))
+    return min(map(np.std, profiles)) < MIN_ROW_CONTRAST or np.corrcoef(profiles)[0, 1] > MIN_ROW_LIKENESS
 
 
 def same_view(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:

@@ -77,6 +77,7 @@ class Quality(_Section):
     min_brightness: float = Field(default=50, ge=0, le=255)
     max_glare: float = Field(default=0.1, ge=0, le=1)
     max_blur_px: float = Field(default=2.5, gt=0)
+    max_black: float = Field(default=0.6, ge=0, le=1)
     max_covered: float = Field(default=0.15, ge=0, le=1)
 
 

@@ -17,6 +17,7 @@ from detection.inspection.rules import Rules
 from detection.inspection.tracking import Track, Tracker
 from stereo.depth import DepthMap
 from stereo.geometry import Camera, Pose
+from stereo.support.errors import InputError
 
 MAX_VIEWS_PER_ASSET = 4
 
@@ -60,6 +61,8 @@ class Survey:
         self._tags: dict[str, Tag] = {}
         self._supplied: Pose | None = None
         self._unusable_frames = 0
+        self._any_posed = False
+        self._latest_key: str | None = None
 
     def _in_view(self) -> list[_Account]:
         names = list(self._tags) or [self.asset]
@@ -101,6 +104,7 @@ class Survey:
     def _follow_rig(self, result: FrameResult) -> None:
         """Start a new viewpoint after a move. Until then, a tag or pose holds in frames that lack it."""
         supplied = self.poses.get(result.key)
+        self._any_posed, self._latest_key = self._any_posed or supplied is not None, result.key
         # Cabinets in a row look alike, so the image alone can miss a move that tags and poses show.
         other_tags = bool(result.tags and self._tags) and not any(tag.asset in self._tags for tag in result.tags)
         other_pose = supplied and self._supplied and not np.allclose(supplied.matrix, self._supplied.matrix, atol=0.002)
@@ -142,6 +146,11 @@ class Survey:
 
     def close(self) -> list[Alert]:
         """A source that gave no frame set at all is not inspected."""
+        if self.poses and self._latest_key is not None and not self._any_posed:
+            raise InputError(
+                f"No pose is given for any frame of {self.asset}. Poses go by keys such as {self._latest_key!r}, "
+                f"not {next(iter(self.poses))!r}."
+            )
         return [] if self._accounts else self.add_problem(Problem(cause="not seen", reason="No frame set arrived."))
 
     def evidence(self) -> Evidence:

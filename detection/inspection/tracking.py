@@ -22,16 +22,19 @@ OF_THE_DEFECT = {
     "width_m": "width_interval_m",
     "area_m2": "area_interval_m2",
 }
+SIZES = {"size_m", "length_m", "width_m", "area_m2"}
 
 
 class _Mean:
     """An inverse-variance mean whose interval doesn't shrink with repeats, since frames share most of their error."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, relative: bool) -> None:
         self.sums: Any = 0.0
+        self._relative = relative
 
     def add(self, value: Any, interval: Any) -> None:
-        weight = np.maximum(interval, 1e-12) ** -2.0
+        # A size's interval grows with it, which would favour sightings that came out small.
+        weight = (np.maximum(value if self._relative else 1, 1e-12) / np.maximum(interval, 1e-12)) ** 2
         self.sums = self.sums + np.array([weight * value, weight * interval, weight])
 
     def result(self) -> Any:
@@ -58,7 +61,9 @@ class Track:
         fused = {}
         for name, interval_name in (IN_RIG | OF_THE_DEFECT).items():
             if getattr(sighting, name) is not None and (name in OF_THE_DEFECT or viewpoint == self.home):
-                self._means.setdefault(name, _Mean()).add(getattr(sighting, name), getattr(sighting, interval_name))
+                self._means.setdefault(name, _Mean(relative=name in SIZES)).add(
+                    getattr(sighting, name), getattr(sighting, interval_name)
+                )
             if name in self._means:
                 fused[name], fused[interval_name] = self._means[name].result()
         score = max(self.finding.score, sighting.score)

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, OverwriteFlag, RigOption, parsed, show
-from stereo.cli.sources import SourceOptions, takes_source
-from stereo.cli.sources import _by_name as by_name
+from stereo.cli.sources import SourceOptions, by_name, takes_source
 from stereo.support.units import parse_length_m
 
 if TYPE_CHECKING:

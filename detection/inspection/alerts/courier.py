@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 WINDOW = 20
 POLL_S = 0.02
 SETTLE_S = 0.25
-RETRY_REFUSED_S = 5.0
+FIRST_RETRY_S, LAST_RETRY_S = 1.0, 60.0
 ANSWER_TIMEOUT_S = 20.0
 RECONNECT_DELAYS_S = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 NO_SUBSCRIBERS = 0x10
@@ -33,7 +33,8 @@ class _Connection:
     """One connection, driven from one thread.
 
     A broker acknowledges a message before it saves or forwards it. So an alert leaves the spool only once the broker
-    has also answered a later heartbeat, and is sent again if the connection ends first.
+    has also answered a later heartbeat, and is sent again if the connection ends first. One that the broker refuses,
+    or has no subscriber for, is tried again later: a restarted broker may have forgotten the control room.
     """
 
     def __init__(self, courier: "Courier") -> None:
@@ -43,7 +44,8 @@ class _Connection:
         self._heartbeats: dict[int, list[int]] = {}
         self._last_sent = 0
         self._last_heartbeat_s = -float("inf")
-        self._refused_at_s: float | None = None
+        self._retry_at_s: float | None = None
+        self._retry_delay_s = FIRST_RETRY_S
         self._last_answer_s = time.monotonic()
         self._refusal: ReasonCode | None = None
 
@@ -89,8 +91,8 @@ class _Connection:
 
     def _send_alerts(self) -> None:
         settled = not (self._in_flight or self._acknowledged or self._heartbeats)
-        if settled and self._refused_at_s is not None and time.monotonic() - self._refused_at_s > RETRY_REFUSED_S:
-            self._last_sent, self._refused_at_s = 0, None
+        if settled and self._retry_at_s is not None and time.monotonic() > self._retry_at_s:
+            self._last_sent, self._retry_at_s = 0, None
         for number, topic, payload in self._spool.waiting(self._last_sent, WINDOW - len(self._in_flight)):
             self._in_flight[self._client.publish(topic, payload, qos=1).mid] = self._last_sent = number
 
@@ -115,14 +117,17 @@ class _Connection:
             self._spool.remove(self._heartbeats.pop(message))
             return
         number = self._in_flight.pop(message)
-        if reason.is_failure:
-            self._refused_at_s = time.monotonic()
-            self._courier.report(f"it refused an alert: {reason}. Let this user publish below the topic prefix")
+        if not reason.is_failure and reason.value != NO_SUBSCRIBERS:
+            self._acknowledged.append(number)
             return
-        self._acknowledged.append(number)
-        if reason.value == NO_SUBSCRIBERS and not self._courier.unheard:
-            self._courier.unheard = True
-            logger.warning("The broker %s took an alert, but nobody subscribes to its topic.", self._courier.broker)
+        if self._retry_at_s is None:
+            self._retry_at_s = time.monotonic() + self._retry_delay_s
+            self._retry_delay_s = min(2 * self._retry_delay_s, LAST_RETRY_S)
+        self._courier.report(
+            f"it refused an alert: {reason}. Let this user publish below the topic prefix"
+            if reason.is_failure
+            else f"nobody is listening. Subscribe to {self._courier.broker.prefix}/+/alerts/#"
+        )
 
 
 class Courier(threading.Thread):
@@ -136,7 +141,6 @@ class Courier(threading.Thread):
         self.heartbeat_s, self.vitals = heartbeat_s, vitals
         self.stopping = threading.Event()
         self.trouble: str | None = None
-        self.unheard = False
         self._failures = 0
 
     def run(self) -> None:

@@ -1,5 +1,6 @@
 """Match the inside of a box along whole rows, so that a repeating pattern can't pass for a surface."""
 
+import cv2
 import numpy as np
 
 from detection.inspection.locating.patches import MIN_SCORE, Pair, Pixels, Plane, peaks_near
@@ -7,6 +8,8 @@ from detection.inspection.locating.planes import MIN_SAMPLES, Floats, Samples
 
 MAX_SURFACES = 3
 _RIVALS = 3
+_TRIALS = 3000
+_MAX_TILT = 0.7
 _MAX_WITNESSES = 96
 
 
@@ -30,6 +33,11 @@ def match_box(pair: Pair, pixels: Pixels, centre: Floats, level: float, slope: F
     on_plane = level + offsets @ tilt
     scores, first = pair.sweep(pixels, on_plane, tilt)
     votes = _votes(scores)
+    if (better := _better_plane(scores, offsets, int(votes.sum(axis=0).argmax()))) is not None:
+        tilt, level = tilt + better[:2], level + first + better[2]
+        on_plane, slope = level + offsets @ tilt, tilt / max(level, 1)
+        scores, first = pair.sweep(pixels, on_plane, tilt)
+        votes = _votes(scores)
     dense_column = pair.dense(pixels[:, 1], pixels[:, 0]) - on_plane - first
     known = np.flatnonzero((dense_column >= 0) & (dense_column < scores.shape[1] - 1))
     votes[known, np.ceil(dense_column[known]).astype(int)] *= 1.3
@@ -49,6 +57,35 @@ def match_box(pair: Pair, pixels: Pixels, centre: Floats, level: float, slope: F
         if is_unique(pair, surface, centre, tilt) or is_unique(pair, surface + around[beside], centre, tilt):
             found += surface
     return found
+
+
+def _better_plane(scores: Plane, offsets: Floats, column: int) -> Floats | None:
+    """Look for a plane of any tilt that matches more patches than a column of the sweep does.
+
+    On a repeating pattern the depth map can slip by a period, and in perspective that falsifies its tilt too.
+
+    Returns:
+        Its column by x, y and 1.
+    """
+    matches = scores > MIN_SCORE
+    near = cv2.dilate(matches.view(np.uint8), np.ones((1, 3), np.uint8))
+    explained = int(near[:, column].sum())
+    rows, columns = np.nonzero(matches[:, 1:-1] & (scores[:, 1:-1] >= np.maximum(scores[:, :-2], scores[:, 2:])))
+    if len(offsets) < 8 * MIN_SAMPLES or explained > 0.97 * len(offsets) or len(rows) < len(offsets):
+        return None
+    places = np.column_stack([offsets, np.ones(len(offsets))])
+    odds = np.bincount(rows)[rows] ** -2.0
+    triples = np.random.default_rng(0).choice(len(rows), (_TRIALS, 3), p=odds / odds.sum())
+    triples = triples[np.abs(np.linalg.det(places[rows[triples]])) > np.ptp(offsets, axis=0).prod() / 8]
+    planes = np.linalg.solve(places[rows[triples]], columns[triples, None] + 1.0)[..., 0]
+    planes = planes[np.abs(planes[:, :2]).max(axis=1) < _MAX_TILT]
+    if not len(planes):
+        return None
+    meets = (planes @ places.T + 0.5).clip(0, scores.shape[1] - 1).astype(int)
+    counts = near[np.arange(len(offsets)), meets].sum(axis=1)
+    best = planes[counts.argmax()]
+    needed = explained + 2 if abs(best[2] - column) > 4 else 1.5 * explained
+    return best if counts.max() >= max(needed, 0.7 * len(offsets)) else None
 
 
 def is_unique(pair: Pair, samples: Samples, centre: Floats, tilt: Floats) -> bool:

@@ -17,7 +17,7 @@ from stereo.geometry import Rig, position_covariance
 SIGMAS = 1.96
 EDGE_SIGMA_PX = 0.3
 FOREGROUND_SIGMA_PX = 2.0
-MIN_FACING = np.cos(np.radians(78))
+MIN_FACING = np.cos(np.radians(80))
 MAX_DISTANCE_INTERVAL = 0.1
 
 
@@ -34,8 +34,12 @@ class _Geometry:
         self.height_m = 1 / np.linalg.norm(self._plane, axis=1)
         self.normal = -self._plane * self.height_m[:, None]
         self.axes = surface_axes(self.normal)
-        self.position = self.meet(corners.mean(axis=1))
-        self.sides_px = corners[:, 1] - corners[:, 0]
+        middle, self.sides_px = corners.mean(axis=1), corners[:, 1] - corners[:, 0]
+        # The far half of a tilted thing looks smaller, so its centre lies beyond that of its box.
+        edges = [self.meet(middle + self.sides_px * way) for way in ([-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5])]
+        self.position = np.sum(edges, axis=0) / 2 - self.meet(middle)
+        self.facing = -np.max([(self.normal * edge).sum(axis=1) / np.linalg.norm(edge, axis=1) for edge in edges], 0)
+        self.facing[np.min([edge[:, 2] for edge in edges], axis=0) <= 0] = 0
 
     def meet(self, pixels: Floats) -> Floats:
         """Where the rays through pixels, one a plane or many for the only plane, meet it."""
@@ -69,7 +73,7 @@ def measure(
     moves = np.diag([*edge_px, surface.level[1], 0, 0])
     moves[5:, 5:] = np.linalg.cholesky(surface.slope.covariance).T
     found, moved = _Geometry(depth, centre, parameters[None]), _Geometry(depth, centre, parameters + moves)
-    if -found.normal[0] @ found.position[0] < MIN_FACING * np.linalg.norm(found.position):
+    if not found.facing[0] > MIN_FACING:
         raise UnmeasurableError("Its surface is seen almost edge-on.")
 
     rig_from_camera = depth.camera.camera_from_rig.inverse()

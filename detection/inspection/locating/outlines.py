@@ -11,7 +11,8 @@ from detection.boxes import edges_to_centres
 from detection.inspection.locating.planes import Floats
 from stereo.support.errors import InputError
 
-_EDGE_MIDDLES = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]])
+# A mask's edge lies half a pixel beyond its last centres where it is upright, and on them where it is slanted.
+_TO_EDGES = np.array([[-0.25, 0], [0.25, 0], [0, -0.25], [0, 0.25]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Outline:
             mask = (shape > 0.5).astype(np.uint8)
             moments = cv2.moments(mask, binaryImage=True)
             rings = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-            points = (np.concatenate([np.empty((0, 1, 2)), *rings]) + _EDGE_MIDDLES).reshape(-1, 2)
+            points = (np.concatenate([np.empty((0, 1, 2)), *rings]) + _TO_EDGES).reshape(-1, 2)
         elif shape.ndim == 2 and shape.shape[1] == 2 and np.isfinite(shape).all():
             points = edges_to_centres(shape)
             if len(points) < 3:

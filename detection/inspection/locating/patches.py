@@ -3,8 +3,10 @@
 A dense depth map also fills plain paint and glass with guesses. Patches tell the measured from the guessed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -94,12 +96,26 @@ def _clear_of_border(rectification: Rectification, name: str) -> NDArray[np.uint
     return np.asarray(cv2.erode(valid, np.ones((_SIDE, _SIDE), np.uint8)), np.uint8)
 
 
-def _gradient(image: Image, rectification: Rectification, name: str) -> tuple[Plane, Plane]:
+def _gradient(grey: Image, rectification: Rectification, name: str) -> tuple[Plane, Plane]:
     """The smoothed gradient along rows, which is all that fixes a disparity, and its energy in each patch."""
-    grey = rectification.to_matcher(to_uint8(to_grey(image)))
     gradient = np.asarray(cv2.sepFilter2D(grey, cv2.CV_32F, _DERIVATIVE, _SMOOTH), np.float32)
     gradient *= _clear_of_border(rectification, name)
     return gradient, np.asarray(cv2.boxFilter(gradient * gradient, -1, (_SIDE, _SIDE), normalize=False), np.float32)
+
+
+def _smooth_sampler(grey: Image, pixels: Pixels | Floats) -> Callable[[Floats | float], Floats]:
+    """Smooth the part of an image around (N, 2) places, to be read at small shifts along its rows."""
+    start = np.clip(pixels.min(axis=0).astype(int) - 12, 0, np.subtract(grey.shape[::-1], 2))
+    stop = np.maximum(pixels.max(axis=0).astype(int) + 12, start + 2)
+    smooth = cv2.sepFilter2D(grey[start[1] : stop[1], start[0] : stop[0]], cv2.CV_64F, _SMOOTH, _SMOOTH)
+    columns, rows = pixels[:, 0] - start[0], pixels[:, 1].astype(int) - start[1]
+    return lambda shift: _along_rows(smooth, rows, columns + shift)
+
+
+def _along_rows(image: NDArray[Any], rows: Pixels, columns: NDArray[Any]) -> Floats:
+    columns = columns.clip(0, image.shape[1] - 1.001)
+    whole, share = columns.astype(int), columns % 1
+    return np.asarray(image[rows, whole] * (1 - share) + image[rows, whole + 1] * share, float)
 
 
 class Pair:
@@ -116,8 +132,9 @@ class Pair:
         if depth.pair is not None:
             geometry = depth.pair.rectification
             self._z_m, self._offset_px = geometry.to_matcher(depth.z_m), geometry.offset_px
-            self._reference, self._energy = _gradient(depth.pair.first, geometry, geometry.names[0])
-            self._second, self._second_energy = _gradient(depth.pair.second, geometry, geometry.names[1])
+            self._greys = [geometry.to_matcher(to_uint8(to_grey(one))) for one in (depth.pair.first, depth.pair.second)]
+            self._reference, self._energy = _gradient(self._greys[0], geometry, geometry.names[0])
+            self._second, self._second_energy = _gradient(self._greys[1], geometry, geometry.names[1])
         self.size: tuple[int, int] = self._z_m.shape[::-1]
 
     def dense(self, rows: Pixels | slice, columns: Pixels | slice) -> Floats:
@@ -148,9 +165,8 @@ class Pair:
         seen = (there >= 0) & (there < self.size[0] - 1)
         if not (self.has_images and seen.any()):
             return 0.0
-        rows, columns, whole, share = rows[seen], columns[seen], there[seen].astype(int), there[seen] % 1
-        second = self._second[rows, whole] * (1 - share) + self._second[rows, whole + 1] * share
-        sigma = np.median(np.abs(self._reference[rows, columns] - second)) / (0.6745 * np.sqrt(2))
+        second = _along_rows(self._second, rows[seen], there[seen])
+        sigma = np.median(np.abs(self._reference[rows[seen], columns[seen]] - second)) / (0.6745 * np.sqrt(2))
         return float(_SIDE**2 * sigma**2)
 
     def textured(self, pixels: Pixels, noise_energy: float) -> Pixels:
@@ -176,6 +192,24 @@ class Pair:
         first = min(1 - int(np.median(disparity)), -2)
         last = max(int((pixels[:, 0] - disparity).max() - self._offset_px), 2)
         return self._scores(pixels, disparity, tilt, first, last - first + 1), first
+
+    def differences(self, pixels: Pixels, disparity: Floats) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
+        """Prepare to compare the smoothed images at pixels.
+
+        Returns:
+            A function of changes to the disparities. It gives the second image less the first, how that grows with
+            disparity, and the brightness.
+        """
+        there = pixels - (disparity + self._offset_px)[:, None] * [1, 0]
+        first, second = _smooth_sampler(self._greys[0], pixels), _smooth_sampler(self._greys[1], there)
+        here, own_gradient = first(0.0), self._reference[pixels[:, 1], pixels[:, 0]]
+
+        def differences(change: Floats) -> tuple[Floats, Floats, Floats]:
+            seen = second(-change)
+            gradient = (second(0.5 - change) - second(-0.5 - change) + own_gradient) / 2
+            return seen - here, -gradient, (seen + here) / 2
+
+        return differences
 
     def confirmed(self, pixels: Pixels, centre: Floats) -> Samples:
         """The depth map's disparities at pixels, refined, and kept only where the patches agree."""

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from detection.boxes import as_boxes, clip_boxes
 from detection.inspection.findings import Place
+from detection.inspection.locating.box import neighbourhood
 from detection.inspection.locating.measuring import measure
 from detection.inspection.locating.outlines import Outline
 from detection.inspection.locating.patches import Pair
 from detection.inspection.locating.planes import Floats, Slope
-from detection.inspection.locating.surfaces import Surface, UnmeasurableError, find_surface, neighbourhood
+from detection.inspection.locating.surfaces import Surface, UnmeasurableError, find_surface
 from stereo.depth import DepthMap
 from stereo.geometry import Camera, Rig
 from stereo.support.errors import InputError

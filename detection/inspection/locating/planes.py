@@ -47,6 +47,12 @@ class Samples:
         return (self.disparity / np.maximum(1 + self.offsets @ slope, 0.05).T).T
 
     @property
+    def encloses_centre(self) -> bool:
+        """Whether they lie on all sides of the centre, so that their plane need not be extrapolated."""
+        bearings = np.sort(np.arctan2(self.offsets[:, 1], self.offsets[:, 0]))
+        return bool(np.diff(bearings, append=bearings[0] + 2 * np.pi).max() < 0.8 * np.pi)
+
+    @property
     def trust(self) -> Floats:
         """1 for an exact match, and less for a noisy one."""
         return 1 / (1 + (self.sigma / (2 * FLATNESS_PX)) ** 2)

@@ -7,18 +7,23 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import edges_to_centres
+from detection.inspection.locating.box import CLEAR_STEP, REACH, Box
 from detection.inspection.locating.matching import is_unique, match_box
 from detection.inspection.locating.patches import RADIUS_PX, Pair
-from detection.inspection.locating.planes import LAYER_PX, MIN_SAMPLES, Floats, Layer, Samples, Slope, fit_slope, layers
+from detection.inspection.locating.planes import (
+    LAYER_PX,
+    MIN_SAMPLES,
+    Floats,
+    Layer,
+    Samples,
+    Slope,
+    fit_slope,
+    layers,
+)
+from detection.inspection.locating.relief import find_step
 
-REACH = 0.15
-"""How far around a box to look for the surface's tilt, as a share of the focal length."""
-BOX_PATCHES, NEIGHBOURHOOD_CELLS, MAX_NEIGHBOURS = 90, 1000, 200
 MIN_MATCHED_SHARE = 0.25
 RUNS_ON_WEIGHT = 0.15
-CLEAR_STEP = 0.025
-"""Surfaces further apart than this share of the distance are different things."""
 UNSEEN_STEP = 0.006
 """How far an unseen surface may lie off the edges around it: one standard deviation, as a share of the distance."""
 
@@ -40,51 +45,9 @@ class Surface:
     """The box less its margins of background, if it has any."""
 
 
-def neighbourhood(xyxy: Floats, focal_px: float) -> Floats:
-    return xyxy + REACH * focal_px * np.array([-1, -1, 1, 1])
-
-
-class _Box:
-    """The evidence in and around one box."""
-
-    def __init__(self, pair: Pair, xyxy: Floats, mask: NDArray[np.uint8] | None) -> None:
-        self.pair, self.xyxy = pair, xyxy
-        self.centre, self.half = edges_to_centres((xyxy[:2] + xyxy[2:]) / 2), (xyxy[2:] - xyxy[:2]) / 2
-        region = neighbourhood(xyxy, pair.focal_px)
-        noise = pair.noise_energy(region)
-
-        def textured(box: Floats, cell_px: int) -> NDArray[np.int64]:
-            return pair.textured(pair.grid(box, cell_px), noise)
-
-        around = pair.confirmed(textured(region, _cell_px(region, NEIGHBOURHOOD_CELLS)), self.centre)
-        self.around = around[np.linspace(0, len(around) - 1, min(len(around), MAX_NEIGHBOURS)).astype(int)]
-        cell_px, outward = _cell_px(xyxy, BOX_PATCHES), np.array([-1, -1, 1, 1])
-        inner = xyxy - outward * np.tile(np.clip(self.half - 5, 0, 2), 2)
-        self.pixels, self.cells = textured(inner, cell_px), len(pair.grid(inner, cell_px))
-        if mask is not None:
-            on_mask = mask[self.pixels[:, 1], self.pixels[:, 0]] > 0
-            self.pixels = self.pixels[on_mask] if on_mask.sum() >= 2 * MIN_SAMPLES else self.pixels
-        ring_px = max(14.0, float(self.half.mean()))
-        ring = pair.confirmed(textured(xyxy + outward * ring_px, cell_px), self.centre)
-        self.ring = ring[self.outside_px(ring) > RADIUS_PX + 1]
-
-    def outside_px(self, samples: Samples) -> Floats:
-        return np.asarray((np.abs(samples.offsets) - self.half).max(axis=1, initial=0))
-
-    def centrality(self, samples: Samples) -> Floats:
-        return np.asarray(np.exp(-((samples.offsets / self.half) ** 2).sum(axis=1)))
-
-    def nearness(self, samples: Samples, reach_px: float) -> Floats:
-        return 1 / (1 + (self.outside_px(samples) / reach_px) ** 2)
-
-
-def _cell_px(xyxy: Floats, cells: int) -> int:
-    return max(3, round(float(np.sqrt((xyxy[2:] - xyxy[:2]).prod() / cells))))
-
-
 def find_surface(pair: Pair, xyxy: Floats, mask: NDArray[np.uint8] | None) -> Surface:
     """Find the plane of the thing in a box, from its own texture if it has any, and else from the edges around it."""
-    box = _Box(pair, xyxy, mask)
+    box = Box(pair, xyxy, mask)
     if len(box.around) < MIN_SAMPLES:
         raise UnmeasurableError("Nothing in or around it has depth.")
     common = fit_slope(box.around, box.nearness(box.around, REACH * pair.focal_px), pair.focal_px)
@@ -122,7 +85,7 @@ def _own_slope(samples: Samples, common: Slope, focal_px: float) -> Slope:
     return own if flatness(own.value) > max(0.7, 1.5 * flatness(common.value)) else common
 
 
-def _own_surface(box: _Box, own: Samples, candidates: list[Layer], slope: Slope) -> Surface:
+def _own_surface(box: Box, own: Samples, candidates: list[Layer], slope: Slope) -> Surface:
     """Choose the layer that the box contains. A background, or a cable in front, runs on beyond the box."""
     ring_levels = box.ring.levels(slope.value)
     runs_on = [
@@ -142,44 +105,12 @@ def _own_surface(box: _Box, own: Samples, candidates: list[Layer], slope: Slope)
         method="surface",
         level=(chosen.level, sigma),
         slope=slope,
-        step=_step_from_ring(box, chosen.level, sigma, slope) or _step_from_rim(box, own, chosen, slope),
+        step=find_step(box, own, chosen.level, sigma, slope.value),
         foreground=_foreground(box, chosen, behind[0], slope) if behind else None,
     )
 
 
-def _encloses(samples: Samples) -> bool:
-    """Whether samples lie on all sides of the centre, so that their plane is not extrapolated."""
-    bearings = np.sort(np.arctan2(samples.offsets[:, 1], samples.offsets[:, 0]))
-    return bool(np.diff(bearings, append=bearings[0] + 2 * np.pi).max() < np.pi)
-
-
-def _step_from_ring(box: _Box, level: float, sigma: float, slope: Slope) -> tuple[float, float] | None:
-    nearness = box.nearness(box.ring, 8.0)
-    base = next(layers(box.ring, slope.value, nearness), None)
-    if base is None or base.share < 0.5 or len(base.samples) < 2 * MIN_SAMPLES or not _encloses(base.samples):
-        return None
-    step, sigma = level - base.level, float(np.hypot(sigma, base.sigma))
-    # A mark on glass seems to stand out of the dial behind it. A bezel at its own level gives that away.
-    bezel = box.around[
-        (np.abs(box.around.levels(slope.value) - level) < step / 2) & (box.outside_px(box.around) > RADIUS_PX)
-    ]
-    if step < CLEAR_STEP * level and len(bezel) >= 2 * MIN_SAMPLES and _encloses(bezel):
-        return 0.0, float(np.hypot(sigma, step / 2))
-    return step, sigma
-
-
-def _step_from_rim(box: _Box, own: Samples, chosen: Layer, slope: Slope) -> tuple[float, float] | None:
-    """In plain paint, only a hollow's own rim shows the surface around it. Fit a bowl, and keep it if it is clear."""
-    own = own[np.abs(own.levels(slope.value) - chosen.level) < 3 * LAYER_PX]
-    bowl = np.maximum(1 - ((own.offsets / box.half) ** 2).sum(axis=1), 0)
-    if len(own) < 6 * MIN_SAMPLES or bowl.max() < 0.7 or bowl.min() > 0.3:
-        return None
-    (step, _), covariance = np.polyfit(bowl, own.levels(slope.value), 1, w=np.sqrt(own.trust), cov=True)
-    sigma = 2 * np.sqrt(covariance[0, 0])
-    return (float(step), float(np.hypot(sigma, step / 4))) if abs(step) > 2.5 * sigma else None
-
-
-def _foreground(box: _Box, chosen: Layer, behind: Layer, slope: Slope) -> Floats | None:
+def _foreground(box: Box, chosen: Layer, behind: Layer, slope: Slope) -> Floats | None:
     """Cut the margins of a box in which neither the patches nor the depth map show the chosen layer."""
     left, top, right, bottom = box.xyxy.round().astype(int)
     rows, columns = np.mgrid[top:bottom, left:right]
@@ -196,17 +127,26 @@ def _foreground(box: _Box, chosen: Layer, behind: Layer, slope: Slope) -> Floats
     return np.where(margins, found, box.xyxy) if margins.any() else None
 
 
-def _surrounding_surface(box: _Box, slope: Slope) -> Surface:
+def _innermost(samples: Samples, outside_px: Floats) -> Floats:
+    """1 for the first sample in each direction from the box, and falling to 0 for those beyond it."""
+    sectors = (np.arctan2(samples.offsets[:, 1], samples.offsets[:, 0]) // (np.pi / 3)).astype(int) % 6
+    first_px = np.full(6, np.inf)
+    np.minimum.at(first_px, sectors, outside_px)
+    return np.asarray(np.exp(-(((outside_px - first_px[sectors]) / 12) ** 2)) + 1e-6)
+
+
+def _surrounding_surface(box: Box, slope: Slope) -> Surface:
     """Glass and plain paint have no depth of their own: take the plane of the nearest edges that enclose the box."""
     around = box.around[box.outside_px(box.around) > 0]
-    nearness = box.nearness(around, 10.0) ** 2
+    nearness = box.nearness(around, 10.0) * _innermost(around, box.outside_px(around))
     candidates = list(islice(layers(around, slope.value, nearness), 6))
-    for layer in candidates:
+    for layer in sorted(candidates, key=lambda layer: -layer.level):
         tilt = layer.level * slope.value
-        if layer.share > 0.3 and _encloses(layer.samples) and is_unique(box.pair, layer.samples, box.centre, tilt):
+        if layer.share > 0.3 and layer.samples.encloses_centre and is_unique(box.pair, layer.samples, box.centre, tilt):
+            # What lies well behind an enclosing edge is the wall that it is mounted on.
+            rivals = [other for other in candidates if other.level > layer.level * (1 - 2 * CLEAR_STEP)]
             doubt = np.average(
-                [(other.level - layer.level) ** 2 for other in candidates],
-                weights=[other.share for other in candidates],
+                [(one.level - layer.level) ** 2 for one in rivals], weights=[one.share for one in rivals]
             )
             sigma = np.sqrt(layer.sigma**2 + doubt + (UNSEEN_STEP * layer.level) ** 2)
             return Surface(method="surroundings", level=(layer.level, float(sigma)), slope=slope)

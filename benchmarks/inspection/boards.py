@@ -1,0 +1,87 @@
+"""Locate a box around the board in public photos: python benchmarks/inspection/boards.py DATA [SET ...]
+
+A board repeats, so it invites false matches. The truth is the distance to the mean of its triangulated corners. The
+peer takes the median of OpenCV SGBM's disparities in the box, on the same rectified pair.
+"""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import stereo
+from detection.inspection import locate
+from stereo.calibration import parse_board
+from stereo.formats.images import to_grey
+
+# Where a set gives no square size, 25 mm stands in.
+SETS = {
+    "opencv-samples": ("chessboard:9x6:25mm", None),
+    "i3dr-industrial": ("chessboard:10x6:39mm", None),
+    "mindvision-sbs": ("chessboard:11x8:35mm", "side-by-side"),
+    "sourishg-fisheye": ("chessboard:9x6:24.23mm", None),
+    "yl-3cam-hires": ("chessboard:7x10:22.564mm", None),
+    "boofcv-trinocular": ("chessboard:13x9:25mm", None),
+    "wagh-wide-charuco": ("charuco:31x16:49.33mm:38.46mm:4x4_250", None),
+}
+
+
+def views_with_truth(folder, board_text, split):
+    """Yield the rectified pair, a box and the true distance, for each view in which both cameras see the board."""
+    recording, board = stereo.Recording(folder, split=split), parse_board(board_text)
+    observations = stereo.find_corners(recording, board)
+    rig = stereo.calibrate(observations).rig
+    first, second = rig.names[:2]
+    estimator = stereo.DepthEstimator(rig, cameras=(first, second))
+    for frames in recording:
+        view = observations.keys.index(frames.key)
+        here, there = (observations.pixels[name][view] for name in (first, second))
+        tries = [stereo.triangulate(rig, {first: here, second: there[order]}) for order in board.symmetries]
+        found = min(tries, key=lambda one: np.nansum(one.error_px))
+        points = found.points_in_rig[np.isfinite(found.error_px)]
+        if len(points) >= 20:
+            edges = estimator.camera.project(estimator.camera.camera_from_rig.apply(points)) + 0.5
+            box = np.concatenate([edges.min(axis=0), edges.max(axis=0)])
+            yield estimator, frames, box, np.linalg.norm(points.mean(axis=0))
+
+
+def sgbm_distance_m(pair, box):
+    geometry = pair.rectification
+    x1, y1, x2, y2 = geometry.boxes_to_matcher(box[None])[0].clip(0).round().astype(int)
+    levels, first = 16 * (pair.first.shape[1] // 48), int(geometry.offset_px)
+    rows = np.s_[max(y1 - 16, 0) : y2 + 16]
+    images = [geometry.to_matcher(to_grey(image))[rows] for image in (pair.first, pair.second)]
+    pad = max(first + levels, 0)
+    matcher = cv2.StereoSGBM.create(first, levels, 5, 50, 1200, 1, 63, 10, 400, 1, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
+    disparity = matcher.compute(*(cv2.copyMakeBorder(image, 0, 0, pad, 0, cv2.BORDER_REPLICATE) for image in images))
+    inside = disparity[y1 - rows.start : y2 - rows.start, pad + x1 : pad + x2] / 16 - geometry.offset_px
+    if not (inside > 0).any():
+        return np.nan
+    z_m = geometry.focal_px * geometry.baseline_m / np.median(inside[inside > 0])
+    return z_m / geometry.camera.unproject(box.reshape(2, 2).mean(axis=0) - 0.5)[2]
+
+
+def tally(errors):
+    errors = np.abs(errors)
+    return f"{np.sum(errors <= 0.01)} | {np.sum(np.isnan(errors))} | {np.sum(errors > 0.01)} | {np.nanmax(errors):.1%}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sets", nargs="*", default=list(SETS))
+    args = parser.parse_args()
+    print("| Set | Views | Within 1% | Unmeasurable | Off | Worst | SGBM: within 1% | Unmeasurable | Off | Worst |")
+    print("|---" * 10 + "|")
+    for name in args.sets:
+        ours, peer = [], []
+        for estimator, frames, box, true_m in views_with_truth(args.data / "calibration" / name, *SETS[name]):
+            depth = estimator(frames)
+            ours.append((locate([box], depth)[0].distance_m or np.nan) / true_m - 1)
+            peer.append(sgbm_distance_m(depth.pair, box) / true_m - 1)
+        print(f"| {name} | {len(ours)} | {tally(ours)} | {tally(peer)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

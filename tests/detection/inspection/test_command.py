@@ -1,0 +1,170 @@
+import errno
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import stereo
+from detection import Detector
+from detection.cli import app
+from detection.inspection import Inspection, find_recordings
+
+
+@pytest.fixture
+def looked_at():
+    return []
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, estimator, oracle, looked_at):
+    monkeypatch.chdir(tmp_path)
+    estimator.rig.save("rig.json")
+    Path("model.onnx").write_text("weights")
+    monkeypatch.setattr(Detector, "load", lambda path: lambda image: looked_at.append(1) or oracle(image))
+    fixed = ["--rig", "rig.json", "--model", "model.onnx", "-o", "out"]
+    return lambda *arguments: CliRunner().invoke(app, ["inspect", *fixed, *arguments], catch_exceptions=False)
+
+
+def save(folder, *sets):
+    for number, frames in enumerate(sets, 1):
+        for name, image in frames.items():
+            stereo.write_image(Path(folder, f"{name}{number:02d}.bmp"), image, overwrite=True)
+
+
+def found():
+    return Inspection.load("out/findings.json")
+
+
+def test_defects_exit_with_0(run, faulty):
+    save("cabinet 12", faulty.frames)
+    result = run("cabinet 12", "--json")
+    assert result.exit_code == 0
+    assert json.loads(result.stdout)["assets"] == {"cabinet 12": "defective"}
+    assert len(found().findings) == 3
+    assert "Scale never checked" in Path("out/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("fault", "words"), [("cut", "right02.bmp is damaged"), ("lost", "'right' gave no image")])
+def test_a_frame_that_was_not_inspected_exits_with_3(run, sound, fault, words):
+    save("photos", sound.frames, sound.frames)
+    Path("photos/right02.bmp").unlink() if fault == "lost" else Path("photos/right02.bmp").write_bytes(b"BM")
+    result = run("photos", "--asset", "feeder 7")
+    assert result.exit_code == 3
+    assert "feeder 7: not inspected." in result.stdout
+    assert words in result.stdout
+    assert found().assets[0].frames_inspected == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent"], "absent does not exist"),
+        (["small"], "was calibrated at 560x420"),
+        (["photos", "--rig", "rules.toml"], "rules.toml"),
+        (["photos", "--rules", "rules.toml"], "Did you mean 'severity'?"),
+        (["photos", "-o", "rules.toml", "--overwrite"], "is a file"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_output(run, sound, arguments, words):
+    save("photos", sound.frames)
+    save("small", {name: image[::2, ::2] for name, image in sound.frames.items()})
+    Path("rules.toml").write_text("[default]\nseverty = 'minor'")
+    result = run(*arguments)
+    assert result.exit_code == 1
+    assert result.stderr.count("Error:") == 1
+    assert words in result.stderr
+    assert not Path("out").exists()
+
+
+def test_on_a_full_disk_the_findings_go_to_stdout(run, faulty, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    save("photos", faulty.frames)
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    result = run("photos")
+    assert (result.exit_code, len(json.loads(result.stdout)["findings"])) == (1, 3)
+    assert "No space left on device" in result.stderr
+
+
+def test_an_archive_survives_bad_recordings_and_resumes(run, faulty, sound, looked_at):
+    for name, shot in {"a": faulty, "b": sound, "c": sound}.items():
+        save(f"site/{name}", shot.frames)
+    Path("site/b/left01.bmp").write_bytes(b"")
+    Path("site/empty").mkdir()
+    assert run("site").exit_code == 3
+    first = found()
+    assert [asset.status for asset in first.assets] == ["defective", "not inspected", "clean", "not inspected"]
+
+    looked_at.clear()
+    save("site/b", sound.frames)
+    save("site/empty", sound.frames)
+    assert run("site").exit_code == 0
+    assert len(looked_at) == 2
+    assert [finding.id for finding in found().findings] == [finding.id for finding in first.findings]
+    assert Path("out/report.html").read_text("utf-8").count("<canvas") == 1
+
+
+def test_an_interrupted_archive_goes_on_where_it_stopped(run, sound, oracle, looked_at, monkeypatch):
+    def until_the_third(image):
+        looked_at.append(1)
+        if len(looked_at) == 3:
+            raise stereo.RigsightError("Stopped.")
+        return oracle(image)
+
+    for name in "abc":
+        save(f"site/{name}", sound.frames)
+    monkeypatch.setattr(Detector, "load", lambda path: until_the_third)
+    assert run("site").exit_code == 1
+    assert run("site").exit_code == 0
+    assert (len(looked_at), len(found().assets)) == (4, 3)
+
+
+def test_other_settings_or_fewer_recordings_never_replace_a_report_unasked(run, sound):
+    for name in "abc":
+        save(f"site/{name}", sound.frames)
+    assert run("site").exit_code == 0
+    shutil.rmtree("site/c")
+    assert "already exists" in run("site").stderr
+    assert run("site", "--overwrite").exit_code == 0
+    Path("model.onnx").write_text("other weights")
+    assert "already exists" in run("site").stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "recordings"),
+    [
+        ("left/1.png right/1.png", ["."]),
+        ("01/left.png 01/right.png 02/left.png 02/right.png", ["."]),
+        ("a/left.png a/right.png b/left.png b/right.png .trash/left.png", ["a", "b"]),
+        ("1/left/1.png 1/right/1.png 2/left/1.png 2/right/1.png", ["1", "2"]),
+        ("x/a/l1.png x/a/r1.png y/a/l1.png y/a/r1.png y/notes/a.txt out/findings.json", ["x/a", "y/a", "y/notes"]),
+    ],
+)
+def test_an_archive_is_told_from_a_recording(tmp_path, files, recordings):
+    for file in files.split():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).touch()
+    assert find_recordings(tmp_path, ("left", "right")) == [tmp_path / name for name in recordings]
+
+
+def test_an_absent_cluster_is_named_at_once(run, sound):
+    save("photos", sound.frames)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        result = run("photos", "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
+    assert result.exit_code == 1
+    assert "No Ray cluster answers" in result.stderr
+
+
+def test_ray_with_a_worker_killed_gives_the_findings_of_a_local_run(benchmarks):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "--map-root-user", "--net", "true"]).returncode:
+        pytest.skip("Ray is started only in a network namespace of its own, and this system allows none")
+    result = json.loads(subprocess.check_output([sys.executable, benchmarks / "ray_cluster.py", "--recordings", "2"]))
+    assert result["findings"] > 0
+    assert (result["killed"], result["same"]) == (True, True)

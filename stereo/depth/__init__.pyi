@@ -1,3 +1,4 @@
+from .cloud import Mesh as Mesh
 from .cloud import PointCloud as PointCloud
 from .depth_map import DepthMap as DepthMap
 from .drift import Drift as Drift
@@ -6,6 +7,9 @@ from .estimator import DepthEstimator as DepthEstimator
 from .files import colour_depth as colour_depth
 from .files import read_depth as read_depth
 from .files import write_depth as write_depth
+from .filling import fill_holes as fill_holes
+from .folders import save_depth_maps as save_depth_maps
+from .folders import save_rectified as save_rectified
 from .matching.matcher import Matches as Matches
 from .matching.matcher import match as match
 from .matching.matcher import match_with_confidence as match_with_confidence
@@ -13,3 +17,14 @@ from .rectification import Rectification as Rectification
 from .rectified import RectifiedFrames as RectifiedFrames
 from .rectified import RectifiedPair as RectifiedPair
 from .rectified import Rectifier as Rectifier
+from .scale import LengthCheck as LengthCheck
+from .scale import check_length as check_length
+from .scale import check_tag as check_tag
+from .surfaces import Plane as Plane
+from .surfaces import find_planes as find_planes
+from .surfaces import remove_outliers as remove_outliers
+from .surfaces import to_mesh as to_mesh
+from .surfaces import to_open3d as to_open3d
+from .surfaces import with_normals as with_normals
+from .tracks import Tracks as Tracks
+from .tracks import match_features as match_features

@@ -1,13 +1,13 @@
-"""Coloured point clouds."""
+"""Coloured point clouds and meshes."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from stereo.depth.compiling import kernel
 from stereo.geometry import Camera
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, atomic_file
@@ -41,18 +41,38 @@ class PointCloud:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a binary PLY file, in metres."""
-        if Path(path).suffix.lower() != ".ply":
-            raise InputError(f"Clouds are written as PLY, so {path} should end in .ply.")
-        columns: dict[str, NDArray[Any]] = {"x y z": np.ascontiguousarray(self.points_in_rig, "<f4")}
-        if self.normals is not None:
-            columns["nx ny nz"] = np.ascontiguousarray(self.normals, "<f4")
-        columns["red green blue"] = np.ascontiguousarray(self.colours, np.uint8)
-        header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(self)}"]
-        for names, values in columns.items():
-            header += [f"property {'uchar' if values.dtype == np.uint8 else 'float'} {name}" for name in names.split()]
-        with atomic_file(path, overwrite=overwrite) as draft, draft.open("wb") as file:
-            file.write("\n".join([*header, "end_header\n"]).encode())
-            file.write(np.hstack([values.view(np.uint8) for values in columns.values()]).data)
+        _write_ply(path, self, None, overwrite=overwrite)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """A surface of (M, 3) triangles, which index its vertices."""
+
+    vertices: PointCloud
+    triangles: NDArray[np.int32]
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a binary PLY file, in metres."""
+        _write_ply(path, self.vertices, self.triangles, overwrite=overwrite)
+
+
+def _write_ply(path: PathLike, cloud: PointCloud, triangles: NDArray[np.int32] | None, *, overwrite: bool) -> None:
+    if Path(path).suffix.lower() != ".ply":
+        raise InputError(f"Clouds and meshes are written as PLY, so {path} should end in .ply.")
+    columns: dict[str, NDArray[Any]] = {"x y z": np.ascontiguousarray(cloud.points_in_rig, "<f4")}
+    if cloud.normals is not None:
+        columns["nx ny nz"] = np.ascontiguousarray(cloud.normals, "<f4")
+    columns["red green blue"] = np.ascontiguousarray(cloud.colours, np.uint8)
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud)}"]
+    for names, values in columns.items():
+        header += [f"property {'uchar' if values.dtype == np.uint8 else 'float'} {name}" for name in names.split()]
+    tables = [np.hstack([values.view(np.uint8) for values in columns.values()])]
+    if triangles is not None:
+        header += [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
+        tables.append(np.insert(np.ascontiguousarray(triangles, "<i4").view(np.uint8), 0, 3, axis=1))
+    with atomic_file(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        file.write("\n".join([*header, "end_header\n"]).encode())
+        file.writelines(table.ravel().data for table in tables)
 
 
 def cloud_from_depth(z_m: NDArray[np.float32], colours: NDArray[np.uint8], camera: Camera) -> PointCloud:
@@ -68,7 +88,7 @@ def cloud_from_depth(z_m: NDArray[np.float32], colours: NDArray[np.uint8], camer
     return cloud
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _lift(
     z_m: NDArray[np.float32],
     image: NDArray[np.uint8],

@@ -16,12 +16,12 @@ _MAX_ROW_SHIFT = 0.12  # of the image's height
 _TRACKING_SIDE = 15
 
 
-def pair_corners(images: tuple[Image, Image], valid: tuple[NDArray[np.uint8], ...]) -> tuple[Floats, Floats]:
+def pair_corners(images: tuple[Image, Image], valid: tuple[NDArray[np.bool_], ...]) -> tuple[Floats, Floats]:
     """Give (N, 2) matching pixels in the left and the right image. A few may be wrong."""
     greys = [to_uint8(to_grey(image)) for image in images]
     shrink = max(round(np.sqrt(greys[0].size / _SEARCH_PIXELS)), 1)
     (left, left_patches), (right, right_patches) = (
-        _find_corners(grey, mask, shrink) for grey, mask in zip(greys, valid, strict=True)
+        _find_corners(grey, mask.view(np.uint8), shrink) for grey, mask in zip(greys, valid, strict=True)
     )
     if min(len(left), len(right)) < 2:
         return np.empty((0, 2)), np.empty((0, 2))

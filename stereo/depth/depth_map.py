@@ -1,6 +1,6 @@
 """Metric depth for each pixel of a rectified view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.cloud import PointCloud, cloud_from_depth
+from stereo.depth.filling import fill_holes
 from stereo.depth.rectified import RectifiedPair
 from stereo.formats.images import Image, to_rgb8
 from stereo.geometry import Camera
@@ -67,6 +68,17 @@ class DepthMap:
         places[rectification.axis] -= rectification.side * (self.disparity_px + np.float32(rectification.offset_px))
         cv2.patchNaNs(places[rectification.axis], -8)
         return cv2.remap(self.pair.second, places[0], places[1], cv2.INTER_LINEAR)
+
+    def filled(self) -> "DepthMap":
+        """Guess each unknown depth from the farther surface beside it. The guesses keep a confidence of 0."""
+        rectification = self.pair.rectification if self.pair else None
+        disparity = (
+            fill_holes(self.disparity_px.T).T if rectification and rectification.axis else fill_holes(self.disparity_px)
+        )
+        z_m = np.where(np.isnan(self.z_m), self.camera.matrix[0, 0] * self.baseline_m / disparity, self.z_m)
+        if rectification:
+            z_m[~rectification.valid(rectification.names[0])] = np.nan
+        return replace(self, z_m=z_m)
 
     def to_cloud(self) -> PointCloud:
         """Give a coloured point for each pixel that has a depth, row by row."""

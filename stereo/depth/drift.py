@@ -106,9 +106,7 @@ def _matching_rays(pair: RectifiedPair) -> Floats:
     """Give (2, N, 3) rays, with z = 1, in the two rectified cameras."""
     geometry = pair.rectification
     images = geometry.to_matcher(pair.first), geometry.to_matcher(pair.second)
-    pixels = np.array(
-        pair_corners(images, tuple(geometry.to_matcher(geometry.valid(name).view(np.uint8)) for name in geometry.names))
-    )
+    pixels = np.array(pair_corners(images, geometry.matcher_masks))
     if geometry.side < 0:
         pixels[..., 0] = images[0].shape[1] - 1 - pixels[..., 0]
     pixels = pixels[..., ::-1] if geometry.axis else pixels

@@ -4,63 +4,140 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from stereo.depth.checks import check_boxes
+from stereo.depth.compiling import kernel
 from stereo.depth.depth_map import DepthMap
-from stereo.depth.matching.matcher import match_with_confidence
-from stereo.depth.rectification import Rectification
-from stereo.depth.rectified import RectifiedFrames, Rectifier
+from stereo.depth.fusion import PairDepth, fuse
+from stereo.depth.matching.matcher import MAX_LEVELS, match_with_confidence
+from stereo.depth.matching.presets import find_preset
+from stereo.depth.rectification import Rectification, transfer_boxes
+from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Rig
+from stereo.geometry.arrays import Floats
+from stereo.support.errors import InputError
+
+# Less parallax than this can't be told from none.
+_LEAST_PARALLAX_PX = 0.25
 
 
 class DepthEstimator:
+    """Turns a rig's frame sets into depth maps. It can be called from several threads at once.
+
+    Args:
+        range_m: The nearest and the farthest distance to search. Without the nearest, each frame is surveyed for it.
+        preset: "fast" or "accurate".
+        cameras: The reference camera, then those to match against it. By default all, in the rig's order.
+        threads: For matching one frame set; by default, up to four.
+
+    Attributes:
+        rectify: Rectifies a frame set, for a caller that needs the image before the depth.
+    """
+
     def __init__(
         self,
         rig: Rig,
-        range_m: tuple[float, float] | None = None,
+        range_m: tuple[float | None, float | None] | None = None,
         *,
         preset: str = "fast",
         cameras: Sequence[str] | None = None,
         threads: int | None = None,
     ) -> None:
+        near_m, far_m = range_m or (None, None)
+        self._near_m, self._far_m = near_m, math.inf if far_m is None else far_m
+        if not (self._far_m > 0 if near_m is None else 0 < near_m < self._far_m):
+            raise InputError(
+                f"The range must run from a nearer to a farther distance above 0, not {near_m} to {far_m} m."
+            )
+        find_preset(preset)
         self.rig, self.range_m, self.preset, self.threads = rig, range_m, preset, threads
         self.rectify = Rectifier(rig, cameras)
+        for rectification in self.rectify.rectifications:
+            self._disparities(rectification)
 
     @property
     def rectification(self) -> Rectification:
+        """That of the first two cameras, for frames as they were calibrated."""
         return self.rectify.rectifications[0]
 
     @property
     def camera(self) -> Camera:
+        """The rectified reference camera, in whose view depth is given."""
         return self.rectification.camera
 
     def __call__(self, frames: Mapping[str, Image] | RectifiedFrames, boxes: ArrayLike | None = None) -> DepthMap:
+        """Measure depth, everywhere or only in (N, 4) boxes in the edge coordinates of the rectified image."""
         rectified = frames if isinstance(frames, RectifiedFrames) else self.rectify(frames)
-        pair = rectified.to_match[0]
+        regions = None if boxes is None else check_boxes(boxes)
+        depths = [self._measure(pair, regions, rectified.camera) for pair in rectified.to_match]
+        z_m, confidence = fuse(depths) if len(depths) > 1 else (depths[0].z_m, depths[0].confidence)
+        return DepthMap(
+            z_m=z_m,
+            image=rectified.image,
+            camera=rectified.camera,
+            baseline_m=rectified.pair.rectification.baseline_m,
+            confidence=confidence,
+            pair=rectified.pair,
+            range_m=(min(each.range_m[0] for each in depths), max(each.range_m[1] for each in depths)),
+            key=rectified.key,
+        )
+
+    def _disparities(self, geometry: Rectification) -> tuple[int, int | None]:
+        scale, width = geometry.focal_px * geometry.baseline_m, geometry.camera.image_size[geometry.axis]
+        least = math.floor(scale / self._far_m + geometry.offset_px)
+        if least >= width and geometry is self.rectification:
+            raise InputError(
+                f"Within {self._far_m:g} m, {' and '.join(map(repr, geometry.names))} see nothing in common: they are "
+                f"{geometry.baseline_m:.3g} m apart. Check the units of the range and of the rig."
+            )
+        if self._near_m is None:
+            return least, None
+        greatest = math.ceil(scale / self._near_m + geometry.offset_px)
+        if min(greatest, width) - least >= MAX_LEVELS:
+            nearest_m = scale / (least + MAX_LEVELS - 2 - geometry.offset_px)
+            raise InputError(f"This range needs over {MAX_LEVELS} disparities. Start it at {nearest_m:.3g} m or more.")
+        return least, greatest
+
+    def _measure(self, pair: RectifiedPair, boxes: Floats | None, reference: Camera) -> PairDepth:
         geometry = pair.rectification
-        scale = geometry.focal_px * geometry.baseline_m
-        near_m, far_m = self.range_m or (None, None)
-        near_m, far_m = near_m or scale / (min(geometry.camera.image_size) / 2), far_m or math.inf
+        if boxes is not None:
+            boxes = geometry.boxes_to_matcher(
+                boxes if geometry.camera is reference else transfer_boxes(boxes, reference, geometry.camera)
+            )
         found = match_with_confidence(
             geometry.to_matcher(pair.first),
             geometry.to_matcher(pair.second),
-            math.floor(scale / far_m + geometry.offset_px),
-            math.ceil(scale / near_m + geometry.offset_px),
+            *self._disparities(geometry),
             self.preset,
-            valid=tuple(geometry.to_matcher(geometry.valid(name).view(np.uint8)) for name in geometry.names),
-            boxes=None if boxes is None else geometry.boxes_to_matcher(np.reshape(boxes, (-1, 4))),
+            valid=geometry.matcher_masks,
+            boxes=boxes,
             threads=self.threads,
         )
-        parallax = geometry.from_matcher(found.disparity_px) - np.float32(geometry.offset_px)
-        parallax[parallax <= 0] = np.nan
-        return DepthMap(
-            z_m=np.float32(scale) / parallax,
-            image=rectified.image,
-            camera=rectified.camera,
-            baseline_m=geometry.baseline_m,
-            confidence=geometry.from_matcher(found.confidence),
-            pair=rectified.pair,
-            range_m=(near_m, far_m),
-            key=rectified.key,
+        scale = geometry.focal_px * geometry.baseline_m
+        far_m, near_m = (scale / max(bound - geometry.offset_px, _LEAST_PARALLAX_PX) for bound in found.searched)
+        range_m = max(near_m, self._near_m or 0.0), min(far_m, self._far_m)
+        _to_metres(
+            found.disparity_px.ravel(), found.confidence.ravel(), *np.float32([scale, geometry.offset_px, *range_m])
         )
+        return PairDepth(
+            geometry.from_matcher(found.disparity_px), geometry.from_matcher(found.confidence), geometry, range_m
+        )
+
+
+@kernel
+def _to_metres(
+    values: NDArray[np.float32],
+    confidence: NDArray[np.float32],
+    scale: float,
+    offset_px: float,
+    near_m: float,
+    far_m: float,
+) -> None:
+    """Turn disparities into depths, in place."""
+    for index in range(len(values)):
+        z_m = scale / (values[index] - offset_px)
+        inside = (z_m >= near_m) & (z_m <= far_m)
+        values[index] = z_m if inside else np.float32(np.nan)
+        confidence[index] *= inside

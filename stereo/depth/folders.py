@@ -2,21 +2,27 @@
 
 import logging
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from stereo.depth.depth_map import DepthMap
 from stereo.depth.files import colour_depth, write_depth
+from stereo.depth.rectified import RectifiedFrames
+from stereo.depth.surfaces import to_mesh
 from stereo.formats.images import write_image
 from stereo.geometry import Rig
+from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
-from stereo.support.files import PathLike, atomic_folder
+from stereo.support.files import PathLike, atomic_folder, write_file
 from stereo.support.progress import progress
 
 logger = logging.getLogger(__name__)
 
 _SPARSE_DENSITY = 0.1
+_NO_FRAMES = "The source gave no frame set with an image from every camera."
 
 
 def save_depth_maps(
@@ -41,7 +47,10 @@ def save_depth_maps(
             write_depth(draft / f"{depth.key}_depth.{depth_format}", depth.z_m)
             write_image(draft / f"{depth.key}_image.png", depth.image)
             write_image(draft / f"{depth.key}_preview.png", colour_depth(depth.z_m))
-            depth.to_cloud().save(draft / f"{depth.key}.ply")
+            cloud = depth.to_cloud()
+            cloud.save(draft / f"{depth.key}.ply")
+            if mesh:
+                to_mesh(cloud, depth.camera.position_in_rig_m).save(draft / f"{depth.key}_mesh.ply")
             known = depth.z_m[depth.z_m > 0]
             written.append(
                 {
@@ -58,5 +67,36 @@ def save_depth_maps(
                     depth.key,
                 )
         if not written:
-            raise InputError("The source gave no frame set with an image from every camera.")
+            raise InputError(_NO_FRAMES)
     return written
+
+
+def save_rectified(
+    frame_sets: Iterable[RectifiedFrames], folder: PathLike, *, count: int | None = None, overwrite: bool = False
+) -> int:
+    """Write the first two cameras' images into a folder each, with their `rig.json`, and give the number of pairs.
+
+    `opencv.yml` holds R1, R2, P1, P2 and Q.
+    """
+    written = 0
+    with atomic_folder(folder, overwrite=overwrite) as draft:
+        for frames in progress(frame_sets, "Rectifying", count):
+            rectification = frames.pair.rectification
+            if not written:
+                rectification.rig.save(draft / "rig.json")
+                write_file(draft / "opencv.yml", _opencv_storage(rectification.opencv_matrices()))
+            for name, image in zip(rectification.names, (frames.pair.first, frames.pair.second), strict=True):
+                if Path(name).name != name or name == "..":
+                    raise InputError(f"The camera name {name!r} can't name a folder. Rename it in the rig file.")
+                write_image(draft / name / f"{frames.key}.png", image)
+            written += 1
+        if not written:
+            raise InputError(_NO_FRAMES)
+    return written
+
+
+def _opencv_storage(matrices: dict[str, Floats]) -> str:
+    storage = cv2.FileStorage(".yml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+    for name, matrix in matrices.items():
+        storage.write(name, matrix)
+    return storage.releaseAndGetString()

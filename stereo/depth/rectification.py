@@ -95,11 +95,11 @@ class Rectification:
 
     def boxes_to_rectified(self, name: str, xyxy: ArrayLike) -> Floats:
         """Give the rectified boxes around (..., 4) raw ones, in edge coordinates and cut to the image."""
-        return _transfer_boxes(xyxy, self.raw[name], self.rig[name])
+        return transfer_boxes(xyxy, self.raw[name], self.rig[name])
 
     def boxes_to_raw(self, name: str, xyxy: ArrayLike) -> Floats:
         """Give the raw boxes around (..., 4) rectified ones, in edge coordinates and cut to the image."""
-        return _transfer_boxes(xyxy, self.rig[name], self.raw[name])
+        return transfer_boxes(xyxy, self.rig[name], self.raw[name])
 
     def to_matcher(self, image: NDArray[Any]) -> NDArray[Any]:
         """Transpose and mirror a rectified array as needed, so that the second camera is on the right."""
@@ -110,6 +110,12 @@ class Rectification:
         """Undo `to_matcher`."""
         image = cv2.flip(image, 1) if self.side < 0 else image
         return cv2.transpose(image) if self.axis else image
+
+    @cached_property
+    def matcher_masks(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Both valid masks, after `to_matcher`."""
+        first, second = (self.to_matcher(self.valid(name).view(np.uint8)).view(bool) for name in self.names)
+        return first, second
 
     def boxes_to_matcher(self, xyxy: Floats) -> Floats:
         """Move (N, 4) boxes as `to_matcher` moves their pixels."""
@@ -128,7 +134,7 @@ class Rectification:
         shift = (second.camera_from_rig @ first.camera_from_rig.inverse()).translation
         cx, cy = first.matrix[:2, 2]
         last_row = np.array([0, 0, -1, self.side * self.offset_px]) / shift[self.axis]
-        turns = [_turn(self.raw[name], self.rig[name]) for name in self.names]
+        turns = [turn_between(self.raw[name], self.rig[name]) for name in self.names]
         return {
             "R1": turns[0],
             "R2": turns[1],
@@ -142,17 +148,17 @@ class Rectification:
         return {name: _resampling(self.rig[name], self.raw[name]) for name in self.names}
 
 
-def _turn(source: Camera, target: Camera) -> Floats:
+def turn_between(source: Camera, target: Camera) -> Floats:
     return target.camera_from_rig.rotation @ source.camera_from_rig.rotation.T
 
 
 def transfer(pixels: ArrayLike, source: Camera, target: Camera) -> Floats:
     """Map pixels between two cameras that stand at one place."""
-    return target.project(source.unproject(pixels) @ _turn(source, target).T)
+    return target.project(source.unproject(pixels) @ turn_between(source, target).T)
 
 
-def _transfer_boxes(xyxy: ArrayLike, source: Camera, target: Camera) -> Floats:
-    # Straight edges bend, so the corners alone don't bound a box.
+def transfer_boxes(xyxy: ArrayLike, source: Camera, target: Camera) -> Floats:
+    """Bound boxes as `transfer` maps them. Straight edges bend, so their corners alone won't do."""
     boxes = as_vectors(xyxy, 4, "xyxy")[..., None, :] - 0.5
     shares = np.stack(np.meshgrid(*[np.linspace(0, 1, _POINTS_A_SIDE)] * 2), axis=-1).reshape(-1, 2)
     points = transfer(boxes[..., :2] + shares * (boxes[..., 2:] - boxes[..., :2]), source, target) + 0.5
@@ -163,7 +169,7 @@ def _transfer_boxes(xyxy: ArrayLike, source: Camera, target: Camera) -> Floats:
 def pixel_map(pinhole: Camera, source: Camera) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Give the x and the y at which `source`, at the same place, sees each pixel of a pinhole. NaN if it can't."""
     width, height = pinhole.image_size
-    by_x, by_y, at_origin = (_turn(pinhole, source) @ np.linalg.inv(pinhole.matrix)).T
+    by_x, by_y, at_origin = (turn_between(pinhole, source) @ np.linalg.inv(pinhole.matrix)).T
     first_row = at_origin + np.arange(width)[:, None] * by_x
     maps = np.empty((2, height, width), np.float32)
     for top in range(0, height, _ROWS_AT_ONCE):

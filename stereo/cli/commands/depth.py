@@ -45,8 +45,7 @@ def depth(
         parsed(parse_length_m, text, name) if text else None for text, name in [(near, "--near"), (far, "--far")]
     )
 
-    from stereo.depth.estimator import DepthEstimator
-    from stereo.depth.folders import save_depth_maps
+    from stereo.depth import DepthEstimator, save_depth_maps
     from stereo.geometry import Rig
 
     estimator = DepthEstimator(Rig.load(rig), (near_m, far_m), preset=preset.value, cameras=use)
@@ -56,5 +55,5 @@ def depth(
             maps, output, depth_format=depth_format.value, mesh=mesh, count=frame_sets.count, overwrite=overwrite
         )
     density = sum(each["density"] for each in written) / len(written)
-    summary = f"Wrote depth, a preview and a cloud for {len(written)} frame sets to {output}. {density:.0%} of pixels have a depth."
+    summary = f"Wrote {len(written)} depth maps, previews and clouds to {output}. {density:.0%} of pixels have a depth."
     show({"output": output, "frames": len(written), "frame_sets": written}, summary, as_json=as_json)

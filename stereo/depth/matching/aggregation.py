@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stereo.depth.compiling import inlined, kernel
 from stereo.depth.matching.features import CENSUS_PLANES, GREY_LEVEL, SLOPE_PLANE, UNSEEN, Bytes, Grey
 from stereo.depth.matching.presets import Penalties
 from stereo.depth.matching.simd import (
@@ -19,8 +20,6 @@ from stereo.depth.matching.simd import (
     count_bits,
     distance,
     full,
-    inlined,
-    kernel,
     load,
     prefetch,
     store,

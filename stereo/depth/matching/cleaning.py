@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from stereo.depth.compiling import kernel
 from stereo.depth.matching.aggregation import STEPS, Search, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
-from stereo.depth.matching.simd import LANES, average, cast, distance, full, kernel, load, store, where
+from stereo.depth.matching.simd import LANES, average, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
 
 _UNKNOWN_HANDICAP = 10 * GREY_LEVEL

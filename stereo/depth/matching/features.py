@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.simd import LANES, cast, every_other, full, kernel, load, store, where
+from stereo.depth.compiling import kernel
+from stereo.depth.matching.simd import LANES, cast, every_other, full, load, store, where
 from stereo.depth.matching.tiles import BORDER, aligned_empty
 
 Bytes = NDArray[np.uint8]

@@ -1,18 +1,30 @@
 """Disparity from a rectified pair."""
 
+import math
+import numbers
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stereo.depth.checks import check_boxes, check_image
+from stereo.depth.matching.features import GREY_LEVEL, Bytes
 from stereo.depth.matching.pipeline import Job, match_tile
 from stereo.depth.matching.presets import find_preset
-from stereo.depth.matching.tiles import plan_tiles
+from stereo.depth.matching.tiles import Tile, plan_tiles, whole_pixels
 from stereo.formats.images import Image
+from stereo.support.errors import InputError
 
-Mask = NDArray[np.bool_]
-PRESETS = ("fast", "accurate")
+MAX_LEVELS = 2000
+
+_MAX_DEFAULT_THREADS = 4
+_SURVEY_WIDTH = 400
+_MIN_OVERLAP = 0.25  # of the width, for the nearest surface that a survey looks for
+_SURVEY_MARGIN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,44 +34,143 @@ class Matches:
     Attributes:
         disparity_px: Its x less that of its match in the right image; NaN where unknown.
         confidence: From 0, where unknown, to 1. It ranks matches, and isn't a probability.
+        searched: The least and the greatest disparity searched.
     """
 
     disparity_px: NDArray[np.float32]
     confidence: NDArray[np.float32]
+    searched: tuple[int, int]
 
 
 def match(
-    left: Image, right: Image, min_disparity: int = 0, max_disparity: int = 128, preset: str = "fast"
+    left: Image,
+    right: Image,
+    min_disparity: int = 0,
+    max_disparity: int | None = None,
+    preset: str = "fast",
+    *,
+    threads: int | None = None,
 ) -> NDArray[np.float32]:
-    return match_with_confidence(left, right, min_disparity, max_disparity, preset).disparity_px
+    """Find how far to the left each pixel of `left` lies in `right`, to a fraction of a pixel.
+
+    Args:
+        left: A rectified image, grey or RGB, of 8 to 16 bits.
+        right: Its partner, of the same size, from a camera to its right.
+        min_disparity: The least disparity to search. It may be negative.
+        max_disparity: The greatest. By default a small copy of the pair is surveyed for the range that it holds.
+        preset: "fast" or "accurate".
+        threads: By default, up to four. The result doesn't depend on it.
+
+    Returns:
+        (height, width) disparities. NaN where the surface is blank, glaring, repeating, hidden or out of range.
+    """
+    return match_with_confidence(left, right, min_disparity, max_disparity, preset, threads=threads).disparity_px
 
 
 def match_with_confidence(
     left: Image,
     right: Image,
     min_disparity: int = 0,
-    max_disparity: int = 128,
+    max_disparity: int | None = None,
     preset: str = "fast",
     *,
-    valid: tuple[Mask, Mask] | None = None,
+    valid: tuple[NDArray[Any], NDArray[Any]] | None = None,
     boxes: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Matches:
-    height, width = left.shape[:2]
-    gain = 256 if left.dtype == np.uint8 else 65535 // max(int(left.max()), int(right.max()), 1)
-    masks = [mask.view(np.uint8) for mask in valid or [np.ones((height, width), bool)] * 2]
-    job = Job(
-        (left, right), (gain, gain), tuple(masks), range(min_disparity - 1, max_disparity + 2), find_preset(preset)
-    )
-    result = Matches(np.full((height, width), np.nan, np.float32), np.zeros((height, width), np.float32))
+    """Do as `match` does, and rate each match.
 
-    def run(tile):
+    Args:
+        valid: For each image, which of its pixels show the scene.
+        boxes: (N, 4) edge coordinates in `left`. Only these are matched; the rest is NaN.
+    """
+    _check_pair(left, right)
+    height, width = left.shape[:2]
+    masks, settings = _checked_masks(valid, (height, width)), find_preset(preset)
+    regions = None if boxes is None else check_boxes(boxes)
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}.")
+    if not all(isinstance(bound, numbers.Integral) for bound in (min_disparity, max_disparity or 0)):
+        raise InputError(f"Disparities are searched in whole pixels, not from {min_disparity} to {max_disparity}.")
+    if max_disparity is None:
+        min_disparity, max_disparity = _survey(left, right, int(min_disparity), masks)
+    if min_disparity > max_disparity:
+        raise InputError(f"min_disparity ({min_disparity}) must not exceed max_disparity ({max_disparity}).")
+    least, greatest = max(int(min_disparity), -width), min(int(max_disparity), width)
+    if greatest - least >= MAX_LEVELS:
+        raise InputError(
+            f"Disparities from {least} to {greatest} pixels are more than the {MAX_LEVELS} that can be searched. "
+            "Narrow the range, or use smaller images."
+        )
+
+    result = Matches(
+        np.full((height, width), np.nan, np.float32), np.zeros((height, width), np.float32), (least, greatest)
+    )
+    job = Job((left, right), _gains(left, right), masks, range(least - 1, greatest + 2), settings)
+
+    def fill_in(tile: Tile) -> None:
         if found := match_tile(job, tile):
             kept = np.s_[tile.kept_rows.start : tile.kept_rows.stop, tile.kept_columns.start : tile.kept_columns.stop]
-            cv2.transpose(found[0], result.disparity_px[kept])
-            result.confidence[kept] = cv2.transpose(found[1]) * np.float32(1 / 64)
+            result.disparity_px[kept] = cv2.transpose(found[0])
+            np.multiply(cv2.transpose(found[1]), np.float32(1 / 255), out=result.confidence[kept])
 
-    tiles = plan_tiles((width, height), None if boxes is None else np.reshape(boxes, (-1, 4)))
-    for tile in tiles:
-        run(tile)
+    tiles = plan_tiles((width, height), regions) if least <= greatest else []
+    workers = min(threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS), len(tiles))
+    with ThreadPoolExecutor(max(workers, 1)) as pool:
+        list((pool.map if workers > 1 else map)(fill_in, tiles))
+    if regions is not None:
+        _keep_boxes(result, regions)
     return result
+
+
+def _check_pair(left: Image, right: Image) -> None:
+    check_image(left, "The left image")
+    check_image(right, "The right image")
+    if left.shape[:2] != right.shape[:2]:
+        raise InputError(
+            f"The images must be of one size, not {left.shape[:2]} and {right.shape[:2]}. Rectify them first."
+        )
+
+
+def _checked_masks(valid: tuple[NDArray[Any], NDArray[Any]] | None, shape: tuple[int, int]) -> tuple[Bytes, Bytes]:
+    if valid is None:
+        everywhere = np.ones(shape, np.uint8)
+        return everywhere, everywhere
+    if [np.shape(mask) for mask in valid] != [shape] * 2:
+        raise InputError(f"valid must be two masks of shape {shape}.")
+    return np.asarray(valid[0], bool).view(np.uint8), np.asarray(valid[1], bool).view(np.uint8)
+
+
+def _gains(*images: Image) -> tuple[int, ...]:
+    """Give the factors that spread the images over 16 bits, however many of them the sensor fills."""
+    brightest = max((int(image.max()) for image in images if image.dtype == np.uint16), default=0)
+    return tuple(GREY_LEVEL if image.dtype == np.uint8 else 65535 // max(brightest, 255) for image in images)
+
+
+def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -> tuple[int, int]:
+    """Match a small copy of the pair at every disparity from `least` up, and give the range found, with a margin."""
+    height, width = left.shape[:2]
+    shrink = min(math.ceil(width / _SURVEY_WIDTH), height)
+    size = width // shrink, height // shrink
+    small = [
+        cv2.resize(image[: size[1] * shrink, : size[0] * shrink], size, interpolation=cv2.INTER_AREA)
+        for image in (left, right)
+    ]
+    valid = [cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST) for mask in masks]
+    greatest = max(min(int((1 - _MIN_OVERLAP) * width), max(least, -width) + (MAX_LEVELS - 2) * shrink), least)
+    found = match_with_confidence(
+        small[0], small[1], least // shrink, greatest // shrink, valid=(valid[0], valid[1]), threads=1
+    )
+    sure = found.disparity_px[found.confidence > 0.25] * shrink - least
+    if not sure.size:
+        return least, min(greatest, least + MAX_LEVELS - 1)
+    low = least + max(math.floor((1 - _SURVEY_MARGIN) * sure.min()) - 4 * shrink, 0)
+    return low, min(least + math.ceil((1 + _SURVEY_MARGIN) * sure.max()) + 4 * shrink, low + MAX_LEVELS - 1)
+
+
+def _keep_boxes(result: Matches, boxes: NDArray[np.float64]) -> None:
+    outside = np.ones(result.disparity_px.shape, bool)
+    for left, top, right, bottom in whole_pixels(boxes, outside.shape[::-1]):
+        outside[top:bottom, left:right] = False
+    np.putmask(result.disparity_px, outside, np.nan)
+    np.putmask(result.confidence, outside, 0)

@@ -18,19 +18,23 @@ from stereo.formats.images import Image, to_grey
 
 Floats32 = NDArray[np.float32]
 
+_BURNT_OUT = 254 * GREY_LEVEL
+_GLARE_SIDE = 5
+_GLARE_RIM = 2
+
 
 @dataclass(frozen=True)
 class Job:
     """A checked pair, and what to search in it."""
 
     images: tuple[Image, Image]
-    gains: tuple[int, int]  # to fill 16 bits
+    gains: tuple[int, ...]  # to fill 16 bits
     valid: tuple[Bytes, Bytes]
     disparities: range  # with the extra level at each end
     preset: Preset
 
 
-def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Floats32] | None:
+def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Bytes] | None:
     """Give the disparity and the confidence of a tile's kept part, or None if it can have no match."""
     preset, width = job.preset, job.images[0].shape[1]
     least, greatest = job.disparities[0], job.disparities[-1]
@@ -60,7 +64,7 @@ def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Floats32] | None:
     winners = find_winners(left_features, right_features, left, forth, preset.penalties)
     right_steps = find_winners(right_features, left_features, right, back, preset.penalties).steps
     winners.steps[find_repeats(left_features, forth)] = 0
-    steps, confidence = _trusted(winners, forth, right_steps, back, preset)
+    steps, lead = _trusted(winners, forth, right_steps, back, preset)
 
     own = slice(forth.first_column, forth.first_column + len(tile.columns) + 2 * BORDER)
     steps = _at_every_pixel(steps, left[own], preset.stride)
@@ -70,6 +74,7 @@ def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Floats32] | None:
         steps, holed = np.zeros(steps.shape, np.uint16), steps
         close_pinholes(holed, dx, dy, preset.pinhole, steps)
     steps *= left_valid[own]
+    _drop_glare(steps, left[own])
     disparity, agreement = refine(
         steps, cv2.blur(left, (3, 1)), cv2.blur(right, (3, 1)), right_valid, forth.first_column, least
     )
@@ -77,8 +82,11 @@ def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Floats32] | None:
         agreement < preset.sure_agreement
     )
     np.putmask(disparity, blank, np.nan)
-    if preset.stride > 1:
-        confidence = cv2.resize(confidence, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    np.putmask(agreement, blank, 0)
+    lead = cv2.resize(lead, None, fx=preset.stride, fy=preset.stride, interpolation=cv2.INTER_NEAREST)[: len(agreement)]
+    confidence = np.asarray(
+        cv2.multiply(agreement, np.minimum(lead, preset.penalties.jump // 2), scale=2 / preset.penalties.jump), np.uint8
+    )
     kept = _within(tile.kept_columns, tile.columns), _within(tile.kept_rows, tile.rows)
     return disparity[kept], confidence[kept]
 
@@ -127,6 +135,14 @@ def _at_every_pixel(steps: Steps, grey: Grey, stride: int) -> Steps:
     spread = np.zeros_like(grey)
     fill_between(*doubled, grey, spread)
     return spread
+
+
+def _drop_glare(steps: Steps, grey: Grey) -> None:
+    """Forget burnt-out areas with their rims: a highlight moves with the viewpoint, so it matches at a false depth."""
+    burnt = (grey >= _BURNT_OUT).view(np.uint8)
+    if burnt.any():
+        core = cv2.erode(burnt, np.ones((_GLARE_SIDE,) * 2, np.uint8))
+        steps *= cv2.dilate(core, np.ones((_GLARE_SIDE + 2 * _GLARE_RIM,) * 2, np.uint8)) == 0
 
 
 def _voted(steps: Steps, job: Job, tile: Tile) -> Steps:

@@ -7,9 +7,10 @@ surface, the right image is warped by them, and the shift that remains in each w
 import numpy as np
 from numpy.typing import NDArray
 
+from stereo.depth.compiling import inlined, kernel
 from stereo.depth.matching.aggregation import STEPS, Steps
 from stereo.depth.matching.features import Bytes, Grey
-from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, inlined, kernel, load, store, where
+from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
 
 _EVEN_RADIUS = 3

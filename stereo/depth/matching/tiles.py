@@ -36,7 +36,7 @@ def plan_tiles(image_size: tuple[int, int], boxes: NDArray[np.float64] | None) -
     """Cover the image, or only the (N, 4) boxes. The number of threads plays no part, so it can't change a result."""
     width, height = image_size
     whole = [0, 0, width, height]
-    regions = [whole] if boxes is None else _join_regions(boxes, width, height)
+    regions = [whole] if boxes is None else _join_regions(whole_pixels(boxes, image_size))
     if sum(_work(region) for region in regions) > _work(whole):
         regions = [whole]
     tiles = []
@@ -51,15 +51,23 @@ def _work(region: list[int]) -> int:
     return (right - left + 2 * _CONTEXT_COLUMNS) * -(-(bottom - top + 2 * _CONTEXT_ROWS) // _ROW_UNIT)
 
 
-def _join_regions(boxes: NDArray[np.float64], width: int, height: int) -> list[list[int]]:
-    """Round boxes outwards, and join those that are cheaper to match as one."""
-    rounded = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, [width, height] * 2).astype(int)
+def whole_pixels(boxes: NDArray[np.float64], image_size: tuple[int, ...]) -> list[list[int]]:
+    """Round boxes outwards and cut them to the image, leaving out any that are then empty."""
+    rounded = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, image_size * 2).astype(int)
+    return list(rounded[(rounded[:, 2:] > rounded[:, :2]).all(axis=1)].tolist())
+
+
+def _join_regions(boxes: list[list[int]]) -> list[list[int]]:
+    """Join boxes that overlap or are cheaper to match as one, until no pixel is in two."""
     regions: list[list[int]] = []
-    for box in rounded[(rounded[:, 2:] > rounded[:, :2]).all(axis=1)].tolist():
+    while boxes:
+        box = boxes.pop()
         for region in regions:
             joined = [*map(min, box[:2], region[:2]), *map(max, box[2:], region[2:])]
-            if _work(joined) <= _work(box) + _work(region):
-                region[:] = joined
+            overlap = all(box[axis] < region[axis + 2] and region[axis] < box[axis + 2] for axis in (0, 1))
+            if overlap or _work(joined) <= _work(box) + _work(region):
+                regions.remove(region)
+                boxes.append(joined)
                 break
         else:
             regions.append(box)

@@ -1,0 +1,26 @@
+"""How the kernels are compiled: once, into Numba's cache, and with a word to whoever is waiting."""
+
+import logging
+
+from numba import njit
+from numba.core import event
+
+logger = logging.getLogger(__name__)
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.announced = True
+            logger.warning("Compiling the matcher for this processor. It takes some seconds, and only the first time.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

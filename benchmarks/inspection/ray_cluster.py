@@ -62,6 +62,7 @@ def main():
     if not args.inside:
         again = [*ISOLATED, sys.executable, __file__, *sys.argv[1:], "--inside"]
         settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        settings |= {"RAY_agent_register_timeout_ms": "120000", "RAY_enable_worker_prestart": "0"}
         sys.exit(subprocess.run(again, env=os.environ | settings).returncode)
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This network has more than loopback, so Ray was not started.")

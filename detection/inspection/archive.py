@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
+from detection.inference.detector import Detector, find_model_file
 from detection.inspection.delivery import Delivery
 from detection.inspection.findings import Alert, Inspection, Problem, stable_id, storable
 from detection.inspection.folders import PROGRESS_FOLDER, files_signature, name_recordings
@@ -44,15 +45,11 @@ class InspectorRecipe:
     range_m: tuple[float | None, float | None] | None = None
 
     def build(self) -> Inspector:
-        from detection.inference import Detector
-
         estimator = DepthEstimator(Rig.load(self.rig), self.range_m)
         return Inspector(estimator, self.model() if callable(self.model) else Detector.load(self.model), self.rules)
 
     def signature(self) -> str:
         """Changes with the rig, the rules, the range, and the model's file or its function's name."""
-        from detection.inference.detector import find_model_file
-
         if callable(self.model):
             model = getattr(self.model, "__qualname__", type(self.model).__qualname__)
         else:

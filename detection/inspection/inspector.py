@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.boxes import as_boxes
+from detection.inference import Detector
 from detection.inspection.findings import Cause, Finding, Problem, stable_id, storable
 from detection.inspection.locating import locate, neighbourhoods
 from detection.inspection.locating.places import ASSUMED_BOX_ERROR
@@ -44,6 +45,7 @@ class FrameResult:
     image: Image | None = None
     depth: DepthMap | None = None
     rectified: RectifiedFrames | None = None
+    bit_depth: int | None = None
     glances: Mapping[str, Glance] = field(default_factory=dict)
 
     @property
@@ -149,17 +151,19 @@ class Inspector:
             return _spoiled(
                 key, cause, f"Camera {name!r} {account}.", to_uint8(frames[name], frames.info[name].bit_depth)
             )
-        image = to_uint8(rectified.image, frames.info[names[0]].bit_depth)
+        bit_depth = frames.info[names[0]].bit_depth
+        image = to_uint8(rectified.image, bit_depth)
         if drift := find_drift(rectified):
             return _spoiled(key, "drift", drift, image)
         tags = tuple(self._find_tags(image)) if self._find_tags else ()
-        result = FrameResult(key=key, tags=tags, image=image, rectified=rectified, glances=glances)
+        result = FrameResult(key=key, tags=tags, image=image, rectified=rectified, bit_depth=bit_depth, glances=glances)
         return replace(result, depth=self._match(result, None)) if self._needs_depth else result
 
     def _detect(self, result: FrameResult) -> tuple[FrameResult, Any]:
         if result.rectified is None:
             return result, None
-        seen = self.detector(result.depth if self._needs_depth else result.rectified.image)
+        given = result.depth if self._needs_depth else result.rectified.image
+        seen = self.detector(given, **({"bit_depth": result.bit_depth} if isinstance(self.detector, Detector) else {}))
         if not all(hasattr(seen, name) for name in ("xyxy", "scores", "class_names")):
             raise InputError(f"The detector returned a {type(seen).__name__}. Return a detection.Detections.")
         if not (np.isfinite(as_boxes(seen.xyxy)).all() and np.isfinite(seen.scores).all()):

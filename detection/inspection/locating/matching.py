@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from detection.inspection.locating.patches import MIN_SCORE, Pair, Pixels, Plane, peaks_near
+from detection.inspection.locating.correlation import MIN_SCORE, Pixels, Plane, peaks_near
+from detection.inspection.locating.patches import Pair
 from detection.inspection.locating.planes import MIN_SAMPLES, Floats, Samples
 
 MAX_SURFACES = 3

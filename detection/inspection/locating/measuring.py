@@ -18,7 +18,7 @@ SIGMAS = 1.96
 EDGE_SIGMA_PX = 0.3
 FOREGROUND_SIGMA_PX = 2.0
 MIN_FACING = np.cos(np.radians(80))
-MAX_DISTANCE_INTERVAL = 0.1
+MAX_DOUBT = 0.1
 
 
 class _Geometry:
@@ -56,7 +56,7 @@ class _Geometry:
         """The size, along the surface, of the ellipse (power 2) or the rectangle (power 1) that fills the box."""
         stretch = np.abs(self.pixels_per_m(self.position))
         unsheared = self.sides_px / stretch.diagonal(axis1=1, axis2=2).clip(1e-9)
-        solved = (np.linalg.pinv(stretch**power) @ self.sides_px[..., None] ** power)[..., 0]
+        solved = (np.linalg.solve(stretch**power + 1e-6 * np.eye(2), self.sides_px[..., None] ** power))[..., 0]
         return np.asarray(np.clip(solved, (unsheared / 2) ** power, unsheared**power) ** (1 / power))
 
 
@@ -64,6 +64,8 @@ def measure(
     surface: Surface, xyxy: Floats, outline: Outline | None, depth: DepthMap, rig: Rig | None, box_error: float
 ) -> Place:
     """Measure a box on its surface. Errors are carried by moving each parameter one standard deviation."""
+    if SIGMAS * surface.level[1] > MAX_DOUBT * surface.level[0]:
+        raise UnmeasurableError("Its distance is in doubt by more than a tenth.")
     centre = edges_to_centres((xyxy[:2] + xyxy[2:]) / 2)
     box = xyxy if surface.foreground is None or outline else surface.foreground
     edge_px = np.hypot(
@@ -79,13 +81,13 @@ def measure(
     rig_from_camera = depth.camera.camera_from_rig.inverse()
     position = rig_from_camera.apply(found.position[0])
     shifts = rig_from_camera.apply(moved.position) - position
-    calibration = np.zeros((3, 3)) if rig is None else np.nan_to_num(position_covariance(rig, position))
+    calibration = np.zeros((3, 3))
+    if rig is not None and rig.covariance is not None:
+        calibration = np.nan_to_num(position_covariance(rig, position))
     covariance = shifts.T @ shifts + calibration
     distance = float(np.linalg.norm(position))
     ray = position / distance
     distance_interval = SIGMAS * float(np.sqrt(ray @ covariance @ ray))
-    if distance_interval > MAX_DISTANCE_INTERVAL * distance and surface.level[1] > surface.level[0] / 40:
-        raise UnmeasurableError("Its distance is in doubt by more than a tenth.")
 
     size = found.size_m()[0]
     size_variances = (moved.size_m() - size) ** 2

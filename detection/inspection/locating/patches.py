@@ -4,103 +4,39 @@ A dense depth map also fills plain paint and glass with guesses. Patches tell th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from detection.inspection.locating.correlation import MIN_SCORE, RADIUS_PX, Pixels, Plane, correlate, peaks_near
 from detection.inspection.locating.planes import Floats, Samples
 from stereo.depth import DepthMap, Rectification
 from stereo.formats.images import Image, to_grey, to_uint8
 
-RADIUS_PX = 3
-MIN_SCORE = 0.8
 _SIDE = 2 * RADIUS_PX + 1
-_INDEPENDENT_PIXELS = 8
 _UNMATCHED_SIGMA_PX = 0.2
 _SMOOTH = cv2.getGaussianKernel(7, 1.0).ravel()
 _DERIVATIVE = _SMOOTH * np.arange(-3, 4)
 
-Plane = NDArray[np.float32]
-Pixels = NDArray[np.int64]
-
-
-@njit(cache=True, fastmath=True, nogil=True)
-def _correlate(
-    reference: Plane,
-    second: Plane,
-    energy: Plane,
-    pixels: Pixels,
-    disparity: Floats,
-    tilt: Floats,
-    first: int,
-    count: int,
-) -> Plane:
-    height, width = reference.shape
-    scores = np.zeros((len(pixels), count), np.float32)
-    sums = np.empty(count, np.float32)
-    for index in range(len(pixels)):
-        x, y = pixels[index, 0], pixels[index, 1]
-        # The reference is warped once, so that every shift reads the second image at whole pixels.
-        column = round(x - disparity[index])
-        fraction = column - (x - disparity[index])
-        start = max(column - first - count + 1, RADIUS_PX)
-        length = min(column - first + 1, second.shape[1] - RADIUS_PX) - start
-        if length <= 0:
-            continue
-        sums[:] = 0
-        own_energy = 0.0
-        for v in range(-RADIUS_PX, RADIUS_PX + 1):
-            row = min(max(y + v, 0), height - 1)
-            for u in range(-RADIUS_PX, RADIUS_PX + 1):
-                at = min(max(x + (u + fraction + tilt[1] * v) / (1 - tilt[0]), 0.0), width - 1.001)
-                share = at - int(at)
-                value = np.float32(reference[row, int(at)] * (1 - share) + reference[row, int(at) + 1] * share)
-                own_energy += value * value
-                line = second[row, start + u : start + u + length]
-                for step in range(length):
-                    sums[step] += value * line[step]
-        for step in range(length):
-            norm = np.sqrt(own_energy * max(energy[y, start + step], 1.0) + 1e-6)
-            scores[index, column - first - start - step] = sums[step] / norm
-    return scores
-
-
-@dataclass(frozen=True, eq=False)
-class Peaks:
-    """Each patch's best match near some shift. The score is 0 where there is no peak."""
-
-    score: Floats
-    shift: Floats
-    sigma: Floats
-
-
-def peaks_near(scores: Plane, column: int) -> Peaks:
-    """Fit a parabola to each row's highest score within one column of `column`."""
-    around = scores.take(np.arange(column - 2, column + 3), axis=1, mode="clip").astype(float)
-    best = around[:, 1:4].argmax(axis=1)
-    before, at, after = (around[np.arange(len(scores)), best + step] for step in range(3))
-    curvature = np.maximum(2 * at - before - after, 1e-6)
-    offset = ((after - before) / (2 * curvature)).clip(-1, 1)
-    score = np.where(np.abs(offset) <= 0.5, np.minimum(at + curvature * offset**2 / 2, 0.999), 0)
-    return Peaks(score, column - 1 + best + offset, np.sqrt(2 * (1 - score) / (curvature * _INDEPENDENT_PIXELS)))
-
 
 @lru_cache(maxsize=4)
-def _clear_of_border(rectification: Rectification, name: str) -> NDArray[np.uint8]:
-    valid = rectification.to_matcher(rectification.valid(name).view(np.uint8))
-    return np.asarray(cv2.erode(valid, np.ones((_SIDE, _SIDE), np.uint8)), np.uint8)
+def _near_border(rectification: Rectification, name: str) -> NDArray[np.intp]:
+    """The flat indices of pixels whose gradient comes from the rectified image's black border."""
+    valid, square = (
+        rectification.to_matcher(rectification.valid(name).view(np.uint8)),
+        np.ones((_SIDE, _SIDE), np.uint8),
+    )
+    return np.flatnonzero(cv2.morphologyEx(valid, cv2.MORPH_GRADIENT, square))
 
 
-def _gradient(grey: Image, rectification: Rectification, name: str) -> tuple[Plane, Plane]:
-    """The smoothed gradient along rows, which is all that fixes a disparity, and its energy in each patch."""
+def _gradient(grey: Image, rectification: Rectification, name: str) -> Plane:
+    """The smoothed gradient along rows, which is all that fixes a disparity."""
     gradient = np.asarray(cv2.sepFilter2D(grey, cv2.CV_32F, _DERIVATIVE, _SMOOTH), np.float32)
-    gradient *= _clear_of_border(rectification, name)
-    return gradient, np.asarray(cv2.boxFilter(gradient * gradient, -1, (_SIDE, _SIDE), normalize=False), np.float32)
+    gradient.ravel()[_near_border(rectification, name)] = 0
+    return gradient
 
 
 def _smooth_sampler(grey: Image, pixels: Pixels | Floats) -> Callable[[Floats | float], Floats]:
@@ -129,32 +65,35 @@ class Pair:
         self.has_images = depth.pair is not None
         self.focal_px = float(depth.camera.matrix[0, 0])
         self._px_m = self.focal_px * depth.baseline_m
+        self._range_m = depth.range_m
         if depth.pair is not None:
             geometry = depth.pair.rectification
             self._z_m, self._offset_px = geometry.to_matcher(depth.z_m), geometry.offset_px
             self._greys = [geometry.to_matcher(to_uint8(to_grey(one))) for one in (depth.pair.first, depth.pair.second)]
-            self._reference, self._energy = _gradient(self._greys[0], geometry, geometry.names[0])
-            self._second, self._second_energy = _gradient(self._greys[1], geometry, geometry.names[1])
+            self._reference = _gradient(self._greys[0], geometry, geometry.names[0])
+            self._second = _gradient(self._greys[1], geometry, geometry.names[1])
         self.size: tuple[int, int] = self._z_m.shape[::-1]
 
     def dense(self, rows: Pixels | slice, columns: Pixels | slice) -> Floats:
         """The depth map's disparities."""
         return np.asarray(self._px_m / self._z_m[rows, columns], float)
 
-    def grid(self, xyxy: Floats, cell_px: int) -> Pixels:
-        """The (N, 2) pixel with the most texture in each cell of a box."""
+    def textured(self, xyxy: Floats, cell_px: int, noise_energy: float) -> tuple[Pixels, int]:
+        """Give the (N, 2) pixel with the most texture in each cell of a box that has any, and the number of cells."""
         corners = np.clip(xyxy.reshape(2, 2), RADIUS_PX, np.subtract(self.size, RADIUS_PX)).round().astype(int)
-        cell = np.clip(corners[1] - corners[0], 1, cell_px)
+        width, height = cell = np.clip(corners[1] - corners[0], 1, cell_px)
         columns, rows = counts = np.maximum(corners[1] - corners[0], 0) // cell
-        left, top = start = (corners.sum(axis=0) - counts * cell) // 2
-        best = np.full((rows, columns), cell[0] * (cell[1] // 2) + cell[0] // 2)
-        if self.has_images and best.size:
-            cells = self._energy[top : top + rows * cell[1], left : left + columns * cell[0]]
-            best = (
-                cells.reshape(rows, cell[1], columns, cell[0]).swapaxes(1, 2).reshape(rows, columns, -1).argmax(axis=2)
-            )
-        within = np.stack([best % cell[0], best // cell[0]], axis=-1)
-        return np.asarray(start + np.indices((columns, rows)).T * cell + within, np.int64).reshape(-1, 2)
+        start = (corners.sum(axis=0) - counts * cell) // 2
+        pixels = (start + np.indices((columns, rows)).T * cell).reshape(-1, 2).astype(np.int64)
+        if not (self.has_images and len(pixels)):
+            return pixels + cell // 2, len(pixels)
+        (left, top), (right, bottom) = start - RADIUS_PX, start + counts * cell + RADIUS_PX
+        energy = cv2.boxFilter(self._reference[top:bottom, left:right] ** 2, -1, (_SIDE, _SIDE), normalize=False)
+        cells = energy[RADIUS_PX:-RADIUS_PX, RADIUS_PX:-RADIUS_PX].reshape(rows, height, columns, width)
+        cells = cells.swapaxes(1, 2).reshape(len(pixels), -1)
+        best = cells.argmax(axis=1)
+        stands_out = cells[np.arange(len(best)), best] > max(5 * noise_energy, 0.25 * _SIDE**2)
+        return (pixels + np.column_stack([best % width, best // width]))[stands_out], len(pixels)
 
     def noise_energy(self, xyxy: Floats) -> float:
         """The energy of a patch of noise alone, judged by how the two images differ where the depth map joins them."""
@@ -163,20 +102,17 @@ class Pair:
         rows, columns = np.mgrid[top:bottom:step, left:right:step].reshape(2, -1)
         there = columns - self.dense(rows, columns) - self._offset_px
         seen = (there >= 0) & (there < self.size[0] - 1)
-        if not (self.has_images and seen.any()):
+        if not self.has_images:
             return 0.0
+        if seen.sum() < _SIDE**2:  # Where so little has depth, most of the image is blank.
+            return float(_SIDE**2 * (np.median(np.abs(self._reference[rows, columns])) / 0.6745) ** 2)
         second = _along_rows(self._second, rows[seen], there[seen])
         sigma = np.median(np.abs(self._reference[rows[seen], columns[seen]] - second)) / (0.6745 * np.sqrt(2))
         return float(_SIDE**2 * sigma**2)
 
-    def textured(self, pixels: Pixels, noise_energy: float) -> Pixels:
-        if not self.has_images:
-            return pixels
-        return pixels[self._energy[pixels[:, 1], pixels[:, 0]] > max(5 * noise_energy, 0.25 * _SIDE**2)]
-
     def _scores(self, pixels: Pixels, disparity: Floats, tilt: Floats, first: int, count: int) -> Plane:
-        images = self._reference, self._second, self._second_energy
-        return _correlate(
+        images = self._reference, self._second
+        return correlate(
             *images, np.ascontiguousarray(pixels), disparity + self._offset_px, tilt.clip(-0.7, 0.7), first, count
         )
 
@@ -211,9 +147,25 @@ class Pair:
 
         return differences
 
-    def confirmed(self, pixels: Pixels, centre: Floats) -> Samples:
-        """The depth map's disparities at pixels, refined, and kept only where the patches agree."""
+    def _search(self, pixels: Pixels, near_m: float, far_m: float) -> Floats:
+        """Each patch's whole disparity within a range, or NaN where a second one fits almost as well."""
+        first, last = int(self._px_m / far_m), min(int(self._px_m / near_m) + 1, self.size[0] - int(self._offset_px))
+        scores = self._scores(pixels, np.zeros(len(pixels)), np.zeros(2), first, max(last - first, 1))
+        each, best = np.arange(len(pixels)), scores.argmax(axis=1)
+        mismatch = 1 - scores[each, best]
+        scores[each[:, None], (best[:, None] + np.arange(-3, 4)).clip(0, scores.shape[1] - 1)] = 0
+        return np.where(1 - scores.max(axis=1) > 2 * mismatch + 0.02, first + best, np.nan)
+
+    def confirmed(self, pixels: Pixels, centre: Floats, *, search: bool = False) -> Samples:
+        """The depth map's disparities at pixels, refined, and kept only where the patches agree.
+
+        Args:
+            search: Match the patches by themselves where the map has no depth.
+        """
         disparity = self.dense(pixels[:, 1], pixels[:, 0])
+        if search and self.has_images and self._range_m is not None:
+            unknown = np.isnan(disparity)
+            disparity[unknown] = self._search(pixels[unknown], *self._range_m)
         pixels, disparity = pixels[np.isfinite(disparity)], disparity[np.isfinite(disparity)]
         if not self.has_images:
             return Samples(pixels - centre, disparity, np.full(len(pixels), _UNMATCHED_SIGMA_PX))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from detection.boxes import as_boxes, clip_boxes
 from detection.inspection.findings import Place
-from detection.inspection.locating.box import neighbourhood
+from detection.inspection.locating.box import surroundings
 from detection.inspection.locating.measuring import measure
 from detection.inspection.locating.outlines import Outline
 from detection.inspection.locating.patches import Pair
@@ -45,6 +45,8 @@ def locate(
         raise InputError(f"There are {len(boxes)} boxes but {len(outlines)} outlines. Give None for a box without one.")
     if not len(boxes):
         return []
+    if not depth.density:
+        return [Place(method="unmeasurable", reason="Nothing in or around it has depth.")] * len(boxes)
     pair, places = Pair(depth), []
     for index, box in enumerate(boxes):
         shape = None if outlines is None else outlines[index]
@@ -78,5 +80,5 @@ def _find_turned(pair: Pair, depth: DepthMap, xyxy: Floats, outline: Outline | N
 
 
 def neighbourhoods(xyxy: ArrayLike, camera: Camera) -> Floats:
-    """The (N, 4) parts of the image in which `locate` reads the depth map for these boxes."""
-    return clip_boxes(neighbourhood(as_boxes(xyxy).astype(float), camera.matrix[0, 0]), camera.image_size).astype(float)
+    """The (N, 4) parts of the image in which `locate` needs dense depth for these boxes."""
+    return clip_boxes(surroundings(as_boxes(xyxy).astype(float)), camera.image_size).astype(float)

@@ -19,8 +19,8 @@ LAYER_PX = 0.4
 """Samples this near to a level lie on it."""
 MIN_SAMPLES = 3
 
-_TRIALS = 160
-_BIN_PX, _BINS = 0.2, 256
+_TRIALS = 96
+_BIN_PX, _BINS = 0.2, 160
 _USUAL_TILT_RAD = 0.6
 
 
@@ -73,7 +73,7 @@ def fit_slope(samples: Samples, weights: Floats, focal_px: float) -> Slope:
     variance = (samples.sigma**2 + FLATNESS_PX**2).astype(np.float32)
     precision = 1 / (variance[:, None] + variance)
     pair_weights = precision * np.outer(weights, weights).astype(np.float32)
-    for _ in range(4):
+    for _ in range(3):
         levels = samples.levels(slope)
         gaps = np.subtract.outer(*[levels.astype(np.float32)] * 2)
         bonds = pair_weights * np.maximum(1 - gaps**2 * precision / 9, 0) ** 2
@@ -96,9 +96,12 @@ def _best_trial(samples: Samples, weights: Floats, focal_px: float) -> Floats:
     normals = np.cross(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
     with np.errstate(divide="ignore", invalid="ignore"):
         slopes = -normals[:, :2] / (normals * points[:, 0]).sum(axis=1, keepdims=True)
-    slopes = np.vstack([np.zeros(2), slopes[np.linalg.norm(slopes, axis=1) * focal_px < 6]])
+    slopes[0] = 0
+    plausible = np.linalg.norm(slopes, axis=1) * focal_px < 6
+    slopes = slopes[plausible]
     levels = samples.levels(slopes.T)
-    bins = ((levels - np.median(levels, axis=0)) / _BIN_PX + _BINS / 2).clip(0, _BINS - 1).astype(int)
+    anchors = levels[triples[plausible, 0], np.arange(len(slopes))]
+    bins = ((levels - anchors) / _BIN_PX + _BINS / 2).clip(0, _BINS - 1).astype(int)
     counts = np.bincount(
         (bins + _BINS * np.arange(len(slopes))).ravel(), weights.repeat(len(slopes)), _BINS * len(slopes)
     )
@@ -117,19 +120,26 @@ class Layer:
     """Of the weight of all the samples that it was drawn from."""
 
 
+def closeness(levels: Floats) -> NDArray[np.float32]:
+    """For each two levels: 1 if they are equal, down to 0 if they are of different layers."""
+    scaled = (levels / LAYER_PX).astype(np.float32)
+    return np.maximum(1 - np.subtract.outer(scaled, scaled) ** 2, 0)
+
+
 def layers(samples: Samples, slope: Floats, weights: Floats) -> Iterator[Layer]:
     """Peel samples into parallel planes, the best supported first."""
     levels, weights = samples.levels(slope), weights * samples.trust
     left = np.ones(len(samples), bool)
+    near = closeness(levels)
     while left.sum() >= MIN_SAMPLES:
-        near = np.maximum(1 - (np.subtract.outer(levels[left], levels[left]) / LAYER_PX) ** 2, 0)
-        level = levels[left][(near @ weights[left]).argmax()]
+        level = levels[np.where(left, near @ (weights * left).astype(np.float32), -1).argmax()]
         for _ in range(2):
             members = left & (np.abs(levels - level) < LAYER_PX)
-            level = np.average(levels[members], weights=weights[members])
+            shares = weights[members] / weights[members].sum()
+            level = levels[members] @ shares
         if members.sum() < MIN_SAMPLES:
             return
-        spread = np.average((levels[members] - level) ** 2, weights=weights[members])
+        spread = (levels[members] - level) ** 2 @ shares
         noise = 2 / (samples.sigma[members] ** -2.0).sum()
         sigma = np.sqrt(spread / 2 + noise + (0.7 * FLATNESS_PX) ** 2)
         yield Layer(samples[members], float(level), float(sigma), float(weights[members].sum() / weights.sum()))

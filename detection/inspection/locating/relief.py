@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from detection.inspection.locating.box import CLEAR_STEP, Box
-from detection.inspection.locating.patches import RADIUS_PX
+from detection.inspection.locating.correlation import RADIUS_PX
 from detection.inspection.locating.planes import LAYER_PX, MIN_SAMPLES, Floats, Samples, layers
 
 Step = tuple[float, float]
@@ -16,7 +16,7 @@ Step = tuple[float, float]
 MIN_HOLLOW_PX = 12
 SHEEN_PX = 0.18
 """Shading on glossy paint moves with the viewpoint, and that passes for depth."""
-_HOLLOW_PIXELS = 900
+_HOLLOW_PIXELS = 500
 _CORRELATED_PIXELS = 12
 
 
@@ -58,9 +58,11 @@ def _against_rim(box: Box, level: float, slope: Floats) -> Step | None:
         design = np.column_stack([by_disparity, by_disparity * bowl, by_lighting])
         # Weights that fall with contrast keep one strong edge from outvoting the shading.
         design, residual = (values.T / np.hypot(1, by_disparity / 3) for values in (design, residual))
-        inverse = np.linalg.pinv(design @ design.T)
+        inverse = np.linalg.inv(design @ design.T + 1e-6 * np.eye(len(design)))
         update = -inverse @ design @ residual
         fitted += update[:2].clip(-1, 1)
+        if np.abs(update[:2]).max() < 0.03:
+            break
     variance = inverse[1, 1] * np.mean((residual + update @ design) ** 2) * max(1, _CORRELATED_PIXELS / stride**2)
     step, sigma = float(fitted[1]), float(np.sqrt(variance + SHEEN_PX**2))
     if abs(update[1]) > sigma or not 0 < variance < LAYER_PX**2:

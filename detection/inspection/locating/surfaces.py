@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.inspection.locating.box import CLEAR_STEP, REACH, Box
+from detection.inspection.locating.correlation import RADIUS_PX
 from detection.inspection.locating.matching import is_unique, match_box
-from detection.inspection.locating.patches import RADIUS_PX, Pair
+from detection.inspection.locating.patches import Pair
 from detection.inspection.locating.planes import (
     LAYER_PX,
     MIN_SAMPLES,
@@ -17,6 +18,7 @@ from detection.inspection.locating.planes import (
     Layer,
     Samples,
     Slope,
+    closeness,
     fit_slope,
     layers,
 )
@@ -52,14 +54,13 @@ def find_surface(pair: Pair, xyxy: Floats, mask: NDArray[np.uint8] | None) -> Su
         raise UnmeasurableError("Nothing in or around it has depth.")
     common = fit_slope(box.around, box.nearness(box.around, REACH * pair.focal_px), pair.focal_px)
     rough = pair.confirmed(box.pixels, box.centre)
-    slope = _own_slope(rough, common, pair.focal_px)
     guide = rough if len(rough) >= MIN_SAMPLES else box.around
-    main = next(layers(guide, slope.value, np.ones(len(guide))), None)
+    main = next(layers(guide, common.value, np.ones(len(guide))), None)
     level = main.level if main else float(np.median(guide.disparity))
 
-    own = match_box(pair, box.pixels, box.centre, level, slope.value, box.around)
+    own = match_box(pair, box.pixels, box.centre, level, common.value, box.around)
     if len(own) >= MIN_MATCHED_SHARE * len(box.pixels):
-        slope = _own_slope(own, slope, pair.focal_px)
+        slope = _own_slope(own, common, pair.focal_px)
         if candidates := list(islice(layers(own, slope.value, box.centrality(own)), 4)):
             return _own_surface(box, own, candidates, slope)
     surface = _surrounding_surface(box, common)
@@ -76,13 +77,12 @@ def _own_slope(samples: Samples, common: Slope, focal_px: float) -> Slope:
         return common
 
     def flatness(slope: Floats) -> float:
-        levels = samples.levels(slope)
-        return float(np.maximum(1 - (np.subtract.outer(levels, levels) / LAYER_PX) ** 2, 0).mean(axis=1).max())
+        return float(closeness(samples.levels(slope)).mean(axis=1).max())
 
-    if flatness(common.value) > 0.8:
+    if (as_it_is := flatness(common.value)) > 2 / 3:
         return common
     own = fit_slope(samples, np.ones(len(samples)), focal_px)
-    return own if flatness(own.value) > max(0.7, 1.5 * flatness(common.value)) else common
+    return own if flatness(own.value) > max(0.7, 1.5 * as_it_is) else common
 
 
 def _own_surface(box: Box, own: Samples, candidates: list[Layer], slope: Slope) -> Surface:

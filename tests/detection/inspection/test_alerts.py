@@ -153,9 +153,9 @@ def secured(servers, tmp_path_factory):
     subprocess.run(["mosquitto_passwd", "-c", "-b", "passwords", "rig", SECRET], cwd=folder, check=True)
     (folder / "rights").write_text("user rig\ntopic readwrite rigsight/#\ntopic write +/+/status\n")
     paths = {"certfile": "ca.pem", "keyfile": "key.pem", "password_file": "passwords", "acl_file": "rights"}
-    with servers.Mosquitto(folder, "\n".join(f"{key} {folder / name}" for key, name in paths.items())) as broker:
-        with servers.ControlRoom(broker, ca_file=folder / "ca.pem", login=("rig", SECRET)):
-            yield SimpleNamespace(url=f"mqtts://127.0.0.1:{broker.port}", ca_file=folder / "ca.pem")
+    settings = "\n".join(f"{key} {folder / name}" for key, name in paths.items())
+    with servers.Mosquitto(folder, settings) as broker, servers.ControlRoom(broker, folder / "ca.pem", ("rig", SECRET)):
+        yield SimpleNamespace(url=f"mqtts://127.0.0.1:{broker.port}", ca_file=folder / "ca.pem")
 
 
 @pytest.mark.parametrize("source", ["environment", "file"])

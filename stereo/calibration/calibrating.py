@@ -1,5 +1,6 @@
 """From observations to a calibration."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -20,12 +21,15 @@ from stereo.calibration.observations import Observations
 from stereo.calibration.result import Calibration, Fault, SetAside
 from stereo.calibration.start.linking import spanning_tree
 from stereo.calibration.start.whole_rig import start_rig
+from stereo.calibration.verdict import doubt_about_unit
 from stereo.calibration.views import showing_a_plane
 from stereo.geometry import Rig
 from stereo.geometry.arrays import Floats
 
+log = logging.getLogger(__name__)
+
 # An image is set aside if it fits this many times worse than its camera's median image, and worse than the floor.
-_STRAY_RATIO, _STRAY_FLOOR_PX = 5.0, 0.5
+_STRAY_RATIO, _STRAY_FLOOR_PX = 8.0, 0.5
 _COVARIANCE_FOLDS = 10
 
 
@@ -63,7 +67,7 @@ def calibrate(
     start = start_rig(cameras, names, pixels, points, observations.board.symmetries)
     refusals.check_view_counts(start.bundle.seen, names)
     rough = adjust(
-        with_free_cameras(start.bundle, cameras, options), forgiving, tolerance=20.0 * start.bundle.seen.sum()
+        with_free_cameras(start.bundle, cameras, options), forgiving, tolerance=0.1 * np.sum(~np.isnan(pixels))
     )
     refusals.check_agreement(rough.bundle, start.alone_px, names, [camera.image_size for camera in cameras])
 
@@ -74,7 +78,7 @@ def calibrate(
     poses = distinct_poses(bundle)
     refusals.check_poses(bundle, poses, names)
 
-    loss = decisive if robust else least_squares
+    loss = decisive(start.alone_px) if robust else least_squares
     if not flat_board:
         bundle = bundle.with_modes(supported_modes(bundle, forgiving(bundle.squared_errors)))
     fit = adjust(bundle, loss)
@@ -83,6 +87,8 @@ def calibrate(
         camera_covariance(fit, deal_folds(poses, _COVARIANCE_FOLDS)),
     )
     refusals.check_fit(fit, rig)
+    if doubt := doubt_about_unit(rig, observations.board):
+        log.warning(doubt)
 
     too_little = ~np.isnan(pixels[..., 0]).all(axis=2) & ~start.bundle.seen
     faults: dict[Fault, NDArray[np.bool_]] = {

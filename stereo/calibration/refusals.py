@@ -89,7 +89,7 @@ def check_agreement(
     together = image_noise_px(bundle.squared_errors)[1][:, 0]
     for name, size, noise, alone in zip(rig_names, sizes, together, row_medians(alone_px), strict=True):
         limit = MAX_NOISE * np.hypot(*size)
-        if len(rig_names) > 1 and (noise > max(10 * alone, 1.0) or noise > limit > 3 * alone):
+        if len(rig_names) > 1 and noise > max(limit, 3 * alone):
             raise CalibrationError(
                 f"Camera {name!r} fits its own images to {alone:.2f} px, but the rig only to {noise:.1f} px. "
                 + _CHECK_PAIRING

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stereo.calibration.coverage import GRID, coverage_grid
+from stereo.calibration.coverage import GRID, blind_cells, coverage_grid
 from stereo.calibration.verdict import Verdict
 from stereo.geometry.arrays import Floats
 
@@ -47,11 +47,11 @@ def render_report(calibration: "Calibration", verdict: Verdict) -> str:
 def _plots(calibration: "Calibration", index: int) -> _CameraPlots:
     pixels, residuals, kept = calibration.pixels[index], calibration.residuals_px[index], calibration.inliers[index]
     squared = np.where(kept, np.sum(residuals**2, axis=2), 0.0)
-    image_size = calibration.rig[calibration.rig.names[index]].image_size
+    camera = calibration.rig[calibration.rig.names[index]]
     drawn = np.random.default_rng(0).permutation(kept.sum())[:_MOST_DRAWN]
     return _CameraPlots(
         rms_px=float(np.sqrt(squared.sum() / kept.sum())),
-        unvisited=np.argwhere(~coverage_grid(pixels[kept], image_size)).tolist(),
+        unvisited=np.argwhere(~(coverage_grid(pixels[kept], camera.image_size) | blind_cells(camera))).tolist(),
         corners=pixels[kept][drawn],
         residuals=residuals[kept][drawn],
         outliers=pixels[~kept & ~np.isnan(pixels[..., 0])][:_MOST_DRAWN],

@@ -81,8 +81,8 @@ def _by_match(squared_errors: Floats) -> Weights:
     """Trust or drop a match as a whole: a point could always satisfy one camera by abandoning the other."""
     worst = np.fmax.reduce(squared_errors, axis=0)
     # A free point absorbs three of a pair's four coordinates, which leaves errors 0.4 times as large as the noise.
-    weights = tukey(worst, noise_px(worst.ravel()) / 0.4)
-    return Weights(weights.trust * ~np.isnan(squared_errors), weights.noise_px)
+    noise = noise_px(worst.ravel()) / 0.4
+    return Weights(tukey(worst, noise) * ~np.isnan(squared_errors), noise)
 
 
 def _check_counts(rig: Rig, seen: NDArray[np.bool_]) -> None:
@@ -97,6 +97,8 @@ def _checked_turn_errors(rig: Rig, fit: Adjustment) -> dict[str, float]:
     free = fit.bundle.free
     variances = np.zeros(free.shape)
     variances[free] = np.diag(invert(fit.bundle.linearised(fit.weights.values).reduced_by_fold()[0, :-1, :-1]))
+    kept = fit.weights.trust > 0
+    variances *= fit.bundle.cost(fit.weights.values) / (2 * kept.sum() - 3 * kept.any(axis=0).sum())
     worst = np.sqrt(np.abs(variances[1:, LENS_PARAMETERS : LENS_PARAMETERS + 3]).max(axis=1))
     errors = dict(zip(rig.names[1:], worst.tolist(), strict=True))
     for name, error_rad in errors.items():

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from stereo.calibration.coverage import coverage_grid, empty_regions
+from stereo.calibration.boards import Board
+from stereo.calibration.coverage import blind_cells, coverage_grid, empty_regions
 from stereo.calibration.held_out import deal_folds, held_out_errors
 from stereo.calibration.refusals import TILT_THE_BOARD, tilt_spread_deg
 from stereo.geometry import Rig, position_covariance
@@ -75,7 +76,7 @@ def judge(calibration: "Calibration", working_distance_m: float | None = None) -
     intervals = parameter_intervals(rig)
     advice, coverage = list(_rig_advice(calibration)), {}
     for index, (name, camera) in enumerate(rig.items()):
-        grid = coverage_grid(bundle.pixels[index][kept[index]], camera.image_size)
+        grid = coverage_grid(bundle.pixels[index][kept[index]], camera.image_size) | blind_cells(camera)
         coverage[name] = float(grid.mean())
         camera_held_out_px = float(np.sqrt(errors[index][kept[index]].mean()))
         advice += _camera_advice(calibration, index, grid, intervals[name]["fx"], camera_held_out_px)
@@ -120,14 +121,20 @@ def _depth_error_mm(calibration: "Calibration", distance_m: float, noise_px: flo
     return 1000 * float(np.sqrt(np.median(np.einsum("vi,vij,vj->v", rays, covariances, rays))))
 
 
-def _rig_advice(calibration: "Calibration") -> Iterator[str]:
-    rig, board = calibration.rig, calibration.observations.board
+def doubt_about_unit(rig: Rig, board: Board) -> str | None:
+    """Notice a board whose size was given in the wrong unit, which the fit itself can't show."""
     board_m = float(np.ptp(board.points_m, axis=0).max())
     baseline_m = rig.baseline_m() if len(rig) > 1 else None
     odd_baseline = baseline_m is not None and not PLAUSIBLE_BASELINE_M[0] < baseline_m < PLAUSIBLE_BASELINE_M[1]
-    if odd_baseline or not PLAUSIBLE_BOARD_M[0] < board_m < PLAUSIBLE_BOARD_M[1]:
-        baseline = "" if baseline_m is None else f" and the baseline {baseline_m:.4g} m"
-        yield f"Check the board's unit: {board} makes the board {board_m:.4g} m wide{baseline}, which is implausible."
+    if not odd_baseline and PLAUSIBLE_BOARD_M[0] < board_m < PLAUSIBLE_BOARD_M[1]:
+        return None
+    baseline = "" if baseline_m is None else f" and the baseline {baseline_m:.4g} m"
+    return f"Check the board's unit: {board} makes the board {board_m:.4g} m wide{baseline}, which is implausible."
+
+
+def _rig_advice(calibration: "Calibration") -> Iterator[str]:
+    if doubt := doubt_about_unit(calibration.rig, calibration.observations.board):
+        yield doubt
     if calibration.outliers > GOOD_OUTLIERS:
         yield (
             f"{calibration.outliers:.0%} of the corners were dropped. "
@@ -155,7 +162,7 @@ def _camera_advice(
     if held_out_px > max(GOOD_HELD_OUT * np.hypot(*calibration.rig[name].image_size), 0.5):
         yield (
             f"Camera {name!r} misses views left out of the fit by {held_out_px:.2f} px. "
-            "Use a stiff board, rest it while you shoot, and check the focus."
+            "Use a stiff board, rest it while you shoot, check the focus, and check that the images pair up."
         )
 
 

@@ -48,19 +48,37 @@ def image_noise_px(squared_errors: Floats) -> tuple[Floats, Floats]:
 def forgiving(squared_errors: Floats) -> Weights:
     """Cauchy's loss, for a rough start: every corner still pulls, but an image that fits badly pulls little."""
     by_image, by_camera = image_noise_px(squared_errors)
-    noise = np.fmax(by_image, by_camera.max())[..., None]
-    return Weights(np.fmax(1 / (1 + squared_errors / (3 * noise) ** 2), 0.0), noise)
+    scale = 3 * np.fmax(by_image, by_camera.max())[..., None]
+    return Weights(np.fmax(1 / (1 + squared_errors / scale**2), 0.0), np.fmax(by_image / 2, by_camera.max())[..., None])
 
 
-def decisive(squared_errors: Floats) -> Weights:
-    """Tukey's loss, for the end: outliers don't count at all. A blurred image counts less, and a sharp one no more."""
-    noise = np.fmax(*image_noise_px(squared_errors))[..., None]
-    return tukey(squared_errors, noise)
+def decisive(alone_px: Floats) -> Loss:
+    """Make Tukey's loss, for the end: outliers don't count at all, and a view that fits badly counts less.
+
+    A board that moves between two exposures leaves an error that could be laid on either camera, and weights taken
+    from each image's own error would lay it all on one. So a view's excess is shared by its images.
+
+    Args:
+        alone_px: (C, V): each image's noise when fitted alone, which tells how sharp each camera is.
+    """
+    sharpness = np.fmax(row_medians(alone_px), LEAST_NOISE_PX)[:, None] ** 2
+
+    def loss(squared_errors: Floats) -> Weights:
+        by_image, by_camera = image_noise_px(squared_errors)
+        seen = ~np.isnan(by_image)
+        excess = np.nansum(by_image**2 - sharpness, axis=0) / np.maximum(seen.sum(axis=0), 1)
+        usual = sharpness + max(float(np.median(excess[seen.any(axis=0)])), 0.0)
+        # A bad view still shows its tilt well, so its weight falls with its error, not with the square of it.
+        variance = np.sqrt(usual * np.maximum(sharpness + excess, usual))
+        return Weights(tukey(squared_errors, np.fmax(by_image, by_camera)[..., None]), np.sqrt(variance)[..., None])
+
+    return loss
 
 
-def tukey(squared_errors: Floats, noise: Floats) -> Weights:
+def tukey(squared_errors: Floats, noise: Floats) -> Floats:
+    """Give each corner's trust."""
     limit_px = np.maximum(OUTLIER_SIGMAS * noise, LEAST_OUTLIER_PX)
-    return Weights(np.fmax(1 - squared_errors / limit_px**2, 0.0) ** 2, noise)
+    return np.fmax(1 - squared_errors / limit_px**2, 0.0) ** 2
 
 
 def least_squares(squared_errors: Floats) -> Weights:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.bundle.losses import image_noise_px
+from stereo.calibration.bundle.losses import MEDIAN_SQUARED_ERROR, image_noise_px
 from stereo.calibration.bundle.model import Bundle
 from stereo.calibration.start.factorisation import factorise
 from stereo.calibration.start.linking import agreed_board_poses, link_cameras
@@ -14,10 +14,11 @@ from stereo.calibration.start.single_camera import seen_centres
 from stereo.calibration.views import showing_a_plane
 from stereo.geometry import Camera
 from stereo.geometry.arrays import Floats
-from stereo.geometry.homography import fit_homographies, poses_from_homographies
+from stereo.geometry.homography import fit_homographies, poses_from_homographies, row_medians
 from stereo.geometry.lens_models import CX, CY, FX, FY
 
 _FACTORISED_VIEWS = 24
+_JUMBLED_RATIO = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class RigStart:
     reordered: NDArray[np.bool_]
     """(C, V)"""
     alone_px: Floats
-    """(C, V): each image's median error against a homography of its own, which the other cameras can't spoil."""
+    """(C, V): each image's noise about a homography of its own, which the other cameras can't spoil."""
 
 
 def start_rig(
@@ -44,7 +45,7 @@ def start_rig(
     seen = showing_a_plane(rays, points)
     homographies, alone_px = np.tile(np.eye(3), (*seen.shape, 1, 1)), np.full(seen.shape, np.nan)
     homographies[seen], alone_px[seen] = fit_homographies(points[:, :2], rays[seen])
-    alone_px *= [[camera.matrix[0, 0]] for camera in cameras]
+    alone_px *= np.array([[camera.matrix[0, 0]] for camera in cameras]) / np.sqrt(MEDIAN_SQUARED_ERROR)
     poses = np.tile(np.eye(4), (*seen.shape, 1, 1))
     poses[seen] = poses_from_homographies(homographies[seen], seen_centres(rays[seen], points[:, :2]))
 
@@ -52,7 +53,10 @@ def start_rig(
     pixels = np.where(seen[..., None, None], pixels, np.nan)
     for turn, order in enumerate(symmetries[1:], start=1):
         pixels[links.turns == turn] = pixels[links.turns == turn][:, order]
-    rig_from_board = agreed_board_poses(links.camera_from_rig, links.camera_from_board, seen, points)
+    # An image whose corners are a jumble places the board only if no other can.
+    tidy = alone_px <= _JUMBLED_RATIO * row_medians(alone_px)[:, None]
+    placing = np.where(tidy.any(axis=0), tidy, seen)
+    rig_from_board = agreed_board_poses(links.camera_from_rig, links.camera_from_board, placing, points)
     chained = replace(Bundle.of(cameras, pixels, points, rig_from_board), camera_from_rig=links.camera_from_rig)
 
     starts = {"zhang": chained}

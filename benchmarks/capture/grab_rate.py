@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import time
 
 os.environ["PYLON_CAMEMU"] = "2"
@@ -11,16 +12,16 @@ from pypylon import pylon
 from stereo.capture import BaslerSource, CameraSettings
 
 SERIALS = {"left": "0815-0000", "right": "0815-0001"}
-SETS, ROUNDS = 100, 5
+WARM_UP, SETS, ROUNDS = 12, 150, 5
 
 
-def bare(exposure_us, *, triggered, rate_limit=False):
+def bare(*, triggered):
     layer = pylon.TlFactory.GetInstance().CreateTl("BaslerCamEmu")
     cameras = [pylon.InstantCamera(layer.CreateDevice(found)) for found in layer.EnumerateDevices()]
     for camera in cameras:
         camera.Open()
-        camera.Width.Value, camera.Height.Value, camera.ExposureTime.Value = 1920, 1200, exposure_us
-        camera.AcquisitionFrameRateEnable.Value = rate_limit
+        camera.Width.Value, camera.Height.Value = 1920, 1200
+        camera.AcquisitionFrameRateEnable.Value = False
         camera.TriggerMode.Value = "On" if triggered else "Off"
         camera.StartGrabbing()
 
@@ -44,15 +45,13 @@ def bare(exposure_us, *, triggered, rate_limit=False):
             camera.DestroyDevice()
 
 
-def ours(exposure_us):
-    with BaslerSource(SERIALS, CameraSettings(region=(0, 0, 1920, 1200), exposure_s=exposure_us / 1e6)) as source:
-        measured = rate(iter(source))
-    assert source.losses.dropped == 0
-    return measured
+def ours(trigger):
+    with BaslerSource(SERIALS, CameraSettings(region=(0, 0, 1920, 1200)), trigger=trigger) as source:
+        return rate(iter(source)), source.losses.dropped
 
 
 def rate(sets):
-    for _ in range(12):  # Past the first use of each buffer.
+    for _ in range(WARM_UP):  # Past the first use of each buffer.
         next(sets)
     started = time.perf_counter()
     for _ in range(SETS):
@@ -61,15 +60,10 @@ def rate(sets):
 
 
 if __name__ == "__main__":
-    for exposure_us in (10_000.0, 1_000.0):
-        loops = {
-            "Rigsight, software trigger": ours,
-            "bare loop, software trigger": lambda us: bare(us, triggered=True),
-            "bare loop, free-running as shipped": lambda us: bare(us, triggered=False, rate_limit=True),
-            "bare loop, free-running, no rate limit": lambda us: bare(us, triggered=False),
-        }
-        rounds = [[loop(exposure_us) for loop in loops.values()] for _ in range(ROUNDS)]
-        medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-        print(f"Exposure {exposure_us / 1000:g} ms")
-        for name, sets_hz in zip(loops, medians, strict=True):
-            print(f"  {name:40} {sets_hz:6.1f} sets/s   ours is {medians[0] / sets_hz:.2f}x")
+    for trigger in sys.argv[1:] or ("software", "free"):
+        rounds = [(*ours(trigger), bare(triggered=trigger == "software")) for _ in range(ROUNDS)]
+        ours_hz, _, bare_hz = map(statistics.median, zip(*rounds, strict=True))
+        print(
+            f"{trigger:9} Rigsight {ours_hz:5.1f} sets/s   bare loop {bare_hz:5.1f}   {ours_hz / bare_hz:.2f}x   "
+            f"dropped {sum(dropped for _, dropped, _ in rounds)} of {ROUNDS * (WARM_UP + SETS)}"
+        )

@@ -11,7 +11,7 @@ import cv2
 from stereo import simulation
 from stereo.capture import record
 
-SETS, ROUNDS = 30, 3
+SETS, ROUNDS = 20, 5
 STORED = [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
 
 

@@ -1,6 +1,7 @@
 """10,000 numbered sets through two emulated cameras, with lost frames, failed buffers and a removal.
 
-The emulator plays 251 numbered images in a loop, one a trigger, and starts again when it is reopened.
+The emulator plays 251 numbered images in a loop, one a trigger, and starts again when it is restarted,
+as both cameras are after a lost frame or a removal.
 """
 
 import math
@@ -9,6 +10,7 @@ import random
 import sys
 import tempfile
 import time
+from bisect import bisect
 from collections import Counter
 from pathlib import Path
 
@@ -83,8 +85,8 @@ def soak(triggers, folder):
                 break
 
     shown = {int(each.key): {*np.unique(list(each.values())).tolist()} for each in Recording(folder / "recording")}
-    restart = moments[-1] + 1
-    wrong = sum(numbers != {(key - restart * (key >= restart)) % IMAGES} for key, numbers in shown.items())
+    restarts = sorted([0, *(moment + 1 for (moment, _), kind in faults.items() if kind != "fail")])
+    wrong = sum(numbers != {(key - restarts[bisect(restarts, key) - 1]) % IMAGES} for key, numbers in shown.items())
     failed = Counter(name for (_, name), kind in faults.items() if kind == "fail")
     missing = Counter(name for (_, name), kind in faults.items() if kind != "fail")
     losses = source.losses

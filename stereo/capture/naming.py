@@ -71,7 +71,9 @@ def name_cameras(labels: Iterable[str]) -> dict[str, str]:
     """Map camera names to labels, in rig order. A label that tells its camera's place is named after it."""
     roles = {label: role_of(label) for label in labels}
     uses = Counter(roles.values())
-    named = {role if role and uses[role] == 1 else label: label for label, role in roles.items()}
+    # Alone, a letter such as the c of a, b and c tells no place.
+    placed = len(uses.keys() - {None}) > 1
+    named = {role if placed and role and uses[role] == 1 else label: label for label, role in roles.items()}
     return {name: named[name] for name in sorted(named, key=_rig_order)}
 
 

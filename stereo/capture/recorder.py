@@ -9,13 +9,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 from pydantic import ValidationError
 
 from stereo.capture.frames import FrameSet
 from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, describe, image_path, read_index, read_manifest
 from stereo.capture.naming import natural_order
+from stereo.capture.png import PngRows
 from stereo.capture.source import Source
 from stereo.formats.images import Image
 from stereo.support.errors import CaptureError, InputError
@@ -23,12 +23,6 @@ from stereo.support.files import PathLike, refuse_existing, write_file
 
 QUEUE_BYTES = 256 * 2**20
 QUEUE_SETS = 64
-# Deflating takes eight times as long, and only halves a real sensor's noisy image.
-_STORED = [
-    *(cv2.IMWRITE_PNG_COMPRESSION, 0),
-    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE),
-    *(cv2.IMWRITE_PNG_ZLIBBUFFER_SIZE, 2**20),
-]
 
 
 class Recorder:
@@ -57,7 +51,7 @@ class Recorder:
         refuse_existing(self.folder, overwrite=overwrite)
         self.written = 0
         self._settings = settings or {}
-        self._png_options = [] if compress else _STORED
+        self._compress = compress
         self._names: list[str] = []
         self._queued = 0
         self._highest_key: list[tuple[int, str]] = []
@@ -146,12 +140,12 @@ class Recorder:
                 "Free some space or choose another folder, then record the rest."
             ) from error
 
-    def _write_set(self, images: Mapping[Path, Image], entry: Entry, before: Future[None] | None) -> None:
+    def _write_set(self, images: Mapping[Path, PngRows], entry: Entry, before: Future[None] | None) -> None:
         drafts = {path: path.with_name(f".{path.name}.partial") for path in images}
         try:
             for path, image in images.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path].write_bytes(cv2.imencode(".png", image, self._png_options)[1].data)
+                image.write(drafts[path], compress=self._compress)
             if before:
                 before.result()  # Sets finish in order, and none after a failure.
             for path, draft in drafts.items():
@@ -167,18 +161,11 @@ class Recorder:
             raise
 
 
-def _own_copy(name: str, image: Image) -> Image:
-    """Copy an image, in OpenCV's order of colours, so that the caller may reuse its array."""
-    if (
-        image.dtype not in (np.uint8, np.uint16)
-        or image.ndim < 2
-        or image.shape[2:] not in ((), (3,))
-        or not image.size
-    ):
-        raise InputError(
-            f"Camera {name!r} gave {image.dtype} pixels of shape {image.shape}, not grey or RGB uint8 or uint16."
-        )
-    return cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image.copy()
+def _own_copy(name: str, image: Image) -> PngRows:
+    is_grey_or_rgb = image.size and (image.ndim == 2 or image.shape[2:] == (3,))
+    if not is_grey_or_rgb or image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"Camera {name!r} gave {image.shape} {image.dtype}, not grey or RGB in uint8 or uint16.")
+    return PngRows(image)
 
 
 def record(

@@ -121,12 +121,12 @@ class Synchroniser:
     """
 
     def __init__(self, names: Sequence[str], losses: Losses, tolerance_s: float, clock: str) -> None:
-        self._names, self._losses, self._tolerance_s, self._clock = names, losses, tolerance_s, clock
+        self._names, self._losses, self.tolerance_s, self._clock = names, losses, tolerance_s, clock
         self._heads: dict[str, Frame] = {}
         self._moment = 0
         self._numbers: dict[str, int] = {}  # as of the last set
-        self.came: Counter[str] = Counter()  # frames since the last set
-        self._unmatched = 0  # moments since the last set
+        self._came: Counter[str] = Counter()  # frames since the last set
+        self.unmatched = 0  # moments since the last set
 
     @property
     def wanting(self) -> list[str]:
@@ -134,12 +134,12 @@ class Synchroniser:
 
     def add(self, name: str, frame: Frame) -> None:
         self._heads[name] = frame
-        self.came[name] += 1
+        self._came[name] += 1
 
     def add_failed(self, name: str) -> None:
         """Count a damaged frame. Its time can't be trusted, so it joins nothing."""
         self._losses.failed[name] += 1
-        self.came[name] += 1
+        self._came[name] += 1
 
     def discard(self) -> None:
         """Let go of the waiting frames, which the next set counts as lost."""
@@ -147,7 +147,7 @@ class Synchroniser:
 
     def restart(self) -> None:
         """Let go of the waiting frames, and count nothing as lost before the next that comes."""
-        self._heads, self._numbers, self.came, self._unmatched = {}, {}, Counter(), 0
+        self._heads, self._numbers, self._came, self.unmatched = {}, {}, Counter(), 0
 
     def forget(self, names: Sequence[str]) -> None:
         """Note that these cameras' frame numbers start again."""
@@ -160,9 +160,9 @@ class Synchroniser:
             return None
         times = {name: self._heads[name].time_s or 0.0 for name in self._names}
         earliest_s = min(times.values())
-        due = {name: self._heads.pop(name) for name in self._names if times[name] - earliest_s <= self._tolerance_s}
+        due = {name: self._heads.pop(name) for name in self._names if times[name] - earliest_s <= self.tolerance_s}
         if self._heads:
-            self._unmatched += 1
+            self.unmatched += 1
             self._losses.dropped += 1
             return None
         self._count_losses({name: frame.info.number or 0 for name, frame in due.items()})
@@ -178,8 +178,8 @@ class Synchroniser:
     def _count_losses(self, numbers: dict[str, int]) -> None:
         # A gap in a camera's numbers also shows the moments that no camera delivered.
         gaps = [numbers[name] - last - 1 for name, last in self._numbers.items()]
-        lost = max(self._unmatched, max(self.came.values()) - 1, *gaps)
-        self._losses.dropped += lost - self._unmatched
-        self._losses.missing += Counter({name: lost + 1 - self.came[name] for name in self._names})
+        lost = max(self.unmatched, max(self._came.values()) - 1, *gaps)
+        self._losses.dropped += lost - self.unmatched
+        self._losses.missing += Counter({name: lost + 1 - self._came[name] for name in self._names})
         self._moment += lost
-        self._numbers, self.came, self._unmatched = numbers, Counter(), 0
+        self._numbers, self._came, self.unmatched = numbers, Counter(), 0

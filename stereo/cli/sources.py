@@ -64,7 +64,7 @@ class SourceOptions:
     timeout: Annotated[str | None, _option("TIME", "Cameras: the longest wait for a set. By default 10s.")] = None
     resolution: Annotated[str | None, _option("WxH", "Webcams: the size of the whole image.")] = None
     trigger: Annotated[
-        str | None, _option("KIND", "Basler: software (the default), line:Line1, leader:Line2:Line1 or ptp.")
+        str | None, _option("KIND", "Basler: software (the default), line:Line1, leader:Line2:Line1, ptp or free.")
     ] = None
     exposure: Annotated[Repeated, _option("[NAME=]TIME", "Basler: such as 5ms. NAME= limits it to one camera.")] = None
     gain: Annotated[Repeated, _option("[NAME=]GAIN", "Basler: such as 6dB, or 300raw on older GigE cameras.")] = None
@@ -161,9 +161,6 @@ def by_name(assignments: list[str] | None, option: str) -> dict[str, str]:
             raise typer.BadParameter(f"Two cameras are named {name!r}.", param_hint=option)
         named[name] = value
     return named
-
-
-_by_name = by_name
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:

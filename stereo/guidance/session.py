@@ -5,11 +5,12 @@ import queue
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from stereo.capture import FrameSet, Losses, Recorder, Source
+from stereo.support.errors import CaptureError
 from stereo.support.files import PathLike
 from stereo.support.progress import progress
 
@@ -59,20 +60,17 @@ def run_capture(
     if guide:
         sets = guide.select(sets)
 
-    count, worst_skew_s, clock = 0, None, None
     recorder = Recorder(output, settings=source.settings, compress=compress, overwrite=overwrite) if output else None
-    with recorder or nullcontext(), suppress(KeyboardInterrupt):
-        for frame_set in progress(islice(sets, frames), "Capturing", None if guide else frames or source.count):
-            count += 1
-            if recorder:
-                recorder.write(frame_set, dropped=source.losses.dropped)
-            if frame_set.skew_s is not None:
-                worst_skew_s, clock = max(frame_set.skew_s, worst_skew_s or 0), frame_set.clock
-            if page and recorder:
-                page.monitor.saved = count
-            if requests is not None:
-                log.info("Took set %d.", count)
-    summary = CaptureSummary(recorder.written if recorder else count, deepcopy(source.losses), worst_skew_s, clock)
+    try:
+        with recorder or nullcontext():
+            total = None if guide or requests is not None else frames or source.count
+            summary = _drain(progress(islice(sets, frames), "Capturing", total), source, recorder, page)
+    except CaptureError:
+        if recorder and recorder.written:
+            log.info("%d frame sets are safe in %s.", recorder.written, output)
+        raise
+    if recorder:
+        summary = replace(summary, frames=recorder.written)
 
     if page and guide and guide.done and guide.calibration:
         log.info("The views are complete. The page shows live depth until you press Finish or Ctrl-C.")
@@ -83,11 +81,27 @@ def run_capture(
     return summary
 
 
+def _drain(
+    sets: Iterable[FrameSet], source: Source, recorder: Recorder | None, page: "LivePage | None"
+) -> CaptureSummary:
+    count, worst_skew_s, clock = 0, None, None
+    with suppress(KeyboardInterrupt):
+        for count, frames in enumerate(sets, 1):
+            if recorder:
+                recorder.write(frames, dropped=source.losses.dropped)
+                if page:
+                    page.monitor.saved = count
+            if frames.skew_s is not None:
+                worst_skew_s, clock = max(frames.skew_s, worst_skew_s or 0), frames.clock
+    return CaptureSummary(count, deepcopy(source.losses), worst_skew_s, clock)
+
+
 def _on_request(source: Source, requests: Iterable[object]) -> Iterator[FrameSet]:
     stored = iter(() if source.live else source)
-    for _ in requests:
+    for count, _ in enumerate(requests, 1):
         if (frames := next(source.from_now() if source.live else stored, None)) is None:
             return
+        log.info("Took set %d.", count)
         yield frames
 
 

@@ -22,6 +22,7 @@ from stereo.support.errors import CaptureError
 BUFFER_BYTES = 256 * 2**20
 GIGE_BLOCK_IDS = 65_535  # They run from 1, and 0 means none.
 _NO_BLOCK_ID = 2**64 - 1
+_DAMAGE_REMEDY = "For GigE, use jumbo packets or a lower rate. For USB, try a shorter cable or a port of its own."
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
 
 
@@ -106,6 +107,12 @@ class BaslerCamera:
         """Older GigE cameras tick at 125 MHz, or 1 GHz under PTP, and say so. USB cameras count nanoseconds."""
         return self.nodes.get("GevTimestampTickFrequency", 10**9)
 
+    @property
+    def top_rate_hz(self) -> float:
+        """The most frames a second that the present settings allow."""
+        with self.talking():
+            return self.nodes.get("BslResultingAcquisitionFrameRate") or 1.0
+
     def latch_ticks(self) -> int:
         self.nodes.run("TimestampLatch")
         return self.nodes.get("TimestampLatchValue")
@@ -133,11 +140,10 @@ class BaslerCamera:
         """Wait until a trigger would be acted on. A camera silently ignores one that comes sooner."""
         deadline = time.perf_counter() + timeout_s
         with self.talking():
-            self._check_present()
             while self._can_tell_ready and not self.device.WaitForFrameTriggerReady(
                 round(POLL_S * 1000), pylon.TimeoutHandling_Return
             ):
-                self._check_present()
+                self.check_present()
                 if time.perf_counter() > deadline:
                     return False
         return True
@@ -153,9 +159,10 @@ class BaslerCamera:
             while True:
                 wait_ms = round(1000 * min(POLL_S, max(0.0, deadline - time.perf_counter())))
                 grabbed = self.device.RetrieveResult(wait_ms, pylon.TimeoutHandling_Return)
-                self._check_present()
                 if grabbed.IsValid():
                     return self._shot(grabbed)
+                if wait_ms:
+                    self.check_present()
                 if time.perf_counter() >= deadline:
                     return None
 
@@ -164,7 +171,10 @@ class BaslerCamera:
         known = block_id != _NO_BLOCK_ID and not (self._is_gige and block_id == 0)
         skipped = self._counter.advance(block_id if known else None)
         # A failed buffer's pixels can still be read, and are partly those of an earlier frame.
-        fault = None if grabbed.GrabSucceeded() else grabbed.GetErrorDescription().split(". ")[0].rstrip(".")
+        fault = None
+        if not grabbed.GrabSucceeded():
+            why = grabbed.GetErrorDescription().split(". ")[0].rstrip(".")
+            fault = f"{self.label} sends damaged frames: {why}. {_DAMAGE_REMEDY}"
         return Shot(grabbed, self._counter.number, skipped, grabbed.GetTimeStamp() or None, time.time(), fault)
 
     def exposed_at(self, shot: Shot) -> float | None:
@@ -195,6 +205,7 @@ class BaslerCamera:
         with suppress(genicam.GenericException):
             self.device.DestroyDevice()
 
-    def _check_present(self) -> None:
+    def check_present(self) -> None:
+        """Raise if the camera is gone. Asking can take a millisecond, so ask while waiting anyway."""
         if self.device.IsCameraDeviceRemoved():
             raise CameraLostError(self.name, f"{self.label} was unplugged, or lost its power or link.")

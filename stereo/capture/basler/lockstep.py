@@ -6,6 +6,7 @@ Only one trigger is ever under way, so a frame can belong to no other. Ids and t
 import logging
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from stereo.capture.basler.camera import BaslerCamera, Shot
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 CLOCK_MARGIN_S = 0.005
 PROJECTOR_SETTLING_S = 0.01
-INCOMPLETE_REMEDY = "For GigE, use jumbo packets or a lower rate. For USB, try a shorter cable or a port of its own."
 
 
 class SetLostError(CaptureError):
@@ -56,6 +56,7 @@ class Lockstep:
         self._wait_s = wait_s + max(camera.exposure_s for camera in cameras)
         self._arming_s, self._max_skew_s, self._projector = arming_s, max_skew_s, projector
         self._firing: _Firing | None = None
+        self._askers = ThreadPoolExecutor(len(cameras), "basler-ready")
         if projector:
             with cameras[0].talking():
                 output = drive_line(cameras[0].nodes, projector, "UserOutput")
@@ -83,9 +84,14 @@ class Lockstep:
         """Let go of a set that was triggered ahead."""
         if self._firing is not None:
             self._firing = None
-            for camera in self._cameras:
-                if camera.grab(self._wait_s) is None:
-                    camera.arm()
+            if not all(camera.grab(self._wait_s) for camera in self._cameras):
+                self._restart()
+
+    def _restart(self) -> None:
+        """Flush frames that may still be on their way, which must never answer the next trigger."""
+        # All cameras, because an emulated one rewinds the images that it plays.
+        for camera in self._cameras:
+            camera.arm()
 
     def _light(self, on: bool) -> None:
         with self._cameras[0].talking():
@@ -93,9 +99,12 @@ class Lockstep:
         time.sleep(PROJECTOR_SETTLING_S)
 
     def _fire(self) -> _Firing:
-        for camera in self._cameras:
-            if not camera.is_ready(self._arming_s):
-                camera.arm()
+        # Each question is a round trip to the camera, so all are asked at once.
+        answers = [self._askers.submit(camera.is_ready, self._arming_s) for camera in self._cameras]
+        wait(answers)
+        for camera, is_ready in zip(self._cameras, answers, strict=True):
+            if not is_ready.result():
+                self._restart()
                 raise SetLostError(f"{camera.label} is not ready for a trigger after {self._arming_s:g} s.")
         for camera in self._cameras:
             while camera.grab(0) is not None:
@@ -126,19 +135,23 @@ class Lockstep:
 
     def _gather(self, firing: _Firing) -> list[Shot]:
         deadline = time.perf_counter() + self._wait_s
-        shots, troubles = [], []
+        shots, troubles, in_doubt = [], [], False
+        for camera in self._cameras:
+            camera.check_present()
         for camera in self._cameras:
             shot = self._answer(camera, firing, deadline)
             if shot is None or shot.skipped:
                 self._losses.missing[camera.name] += 1
-                camera.arm()  # A late frame must never answer the next trigger.
+                in_doubt = True
                 why = self._trigger.why_silent(first=camera is self._cameras[0])
                 troubles.append(f"{camera.label} " + ("took frames unasked." if shot else f"sends no frame. {why}"))
             elif shot.fault:
                 self._losses.failed[camera.name] += 1
-                troubles.append(f"{camera.label} sends damaged frames: {shot.fault}. {INCOMPLETE_REMEDY}")
+                troubles.append(shot.fault)
             else:
                 shots.append(shot)
+        if in_doubt:
+            self._restart()
         if troubles:
             raise SetLostError(troubles[0])
         return shots

@@ -10,9 +10,11 @@ from stereo.capture.basler.bandwidth import share_links
 from stereo.capture.basler.bus import Bus
 from stereo.capture.basler.camera import BaslerCamera, CameraLostError
 from stereo.capture.basler.lockstep import Lockstep, SetLostError
+from stereo.capture.basler.pump import Pump
 from stereo.capture.basler.streaming import Streaming
-from stereo.capture.basler.triggers import PTP_TIMEOUT_S, parse_trigger
+from stereo.capture.basler.triggers import PTP_TIMEOUT_S, LineTrigger, NoTrigger, parse_trigger
 from stereo.capture.frames import FrameSet
+from stereo.capture.free_running import FreeRunning, Inbox
 from stereo.capture.live import TIMEOUT_S, LiveSource, check_cameras, close_within
 from stereo.capture.settings import CameraSettings
 from stereo.support.errors import CaptureError, InputError
@@ -32,7 +34,7 @@ class BaslerSource(LiveSource):
         serials: Each camera's serial by its name, with the rig's first camera first.
         settings: For all cameras, or for each by name.
         trigger: "software"; "line:Line1" for pulses from elsewhere; "leader:Line2:Line1" for a wire from the first
-            camera's Line2 to the others' Line1; or "ptp".
+            camera's Line2 to the others' Line1; "ptp"; or "free", for cameras that keep their own pace.
         rate_hz: Sets a second. By default, as fast as they are read. With pulses from elsewhere, their rate.
         projector: The first camera's output line that lights a pattern. Each set then has a second exposure.
         max_skew_s: Sets whose exposures start further apart are dropped. By default it suits the trigger.
@@ -66,20 +68,24 @@ class BaslerSource(LiveSource):
             settings if isinstance(settings, Mapping) else dict.fromkeys(serials, settings or CameraSettings())
         )
         self._bus = bus or Bus()
-        self._trigger = parse_trigger(trigger, self._bus, ptp_timeout_s)
+        self._trigger = parse_trigger(trigger, self._bus, rate_hz, ptp_timeout_s)
         if strangers := [name for name in self._asked if name not in serials]:
             raise InputError(f"There are settings for {strangers[0]!r}, but the cameras are {', '.join(serials)}.")
+        if max_skew_s is not None and not max_skew_s > 0:
+            raise InputError(f"The largest skew must be a positive time, not {max_skew_s} s.")
         if not all(limit is None or 0 < limit < math.inf for limit in (rate_hz, link_gbps, timeout_s)):
             raise InputError("The rate, the link's speed and the timeout must be positive numbers.")
-        if projector and self._trigger.external:
+        if projector and not self._trigger.ours:
             raise InputError("A projector needs two triggers a set. Trigger by software, a leader or PTP.")
         self._rate_hz, self._projector, self._link_gbps = rate_hz, projector, link_gbps
-        self._max_skew_s = self._trigger.max_skew_s if max_skew_s is None else max_skew_s
+        self._max_skew_s = max_skew_s
         self._timeout_s, self._reconnects = timeout_s, reconnect
         self.cameras: dict[str, BaslerCamera] = {}
         self._found_as: dict[str, str | None] = {}
         self._settings: dict[str, dict[str, Any]] = {}
-        self._streaming: Streaming | None = None
+        self._streaming: Streaming | FreeRunning | None = None
+        self._inboxes = {name: Inbox() for name in self.names}
+        self._pumps: dict[str, Pump] = {}
         self._triggers = 0
         self._unread = True
         try:
@@ -97,7 +103,7 @@ class BaslerSource(LiveSource):
         fresh, self._unread = not self._unread, False
         due_at, reader_s, late = time.perf_counter(), math.inf, 0
         while True:
-            if self._rate_hz and self._streaming is None:
+            if self._rate_hz and self._trigger.ours:
                 early_s = due_at - time.perf_counter()
                 time.sleep(max(0.0, early_s))
                 due_at = max(due_at + 1 / self._rate_hz, time.perf_counter())
@@ -179,23 +185,33 @@ class BaslerSource(LiveSource):
         for camera in opened:
             self._settings[camera.name] = camera.read_settings()
             camera.follow_clock()
-            if self._trigger.external:
+            if isinstance(self._trigger, LineTrigger):
                 camera.reserve_buffers()
-        if self._trigger.external:
-            self._streaming = self._streaming or Streaming(self.cameras, self._trigger, self.losses, self._max_skew_s)
-        else:
+        if self._trigger.ours:
             self._lockstep = Lockstep(
                 rig,
                 self._trigger,
                 self.losses,
                 wait_s=min(FRAME_WAIT_S, self._timeout_s / ATTEMPTS) + 2 * transfer_s,
                 arming_s=self._timeout_s / ATTEMPTS,
-                max_skew_s=self._max_skew_s,
+                max_skew_s=self._max_skew_s or self._trigger.max_skew_s,
                 projector=self._projector,
             )
+        elif self._streaming is None:
+            self._streaming = self._new_stream(rig)
         for camera in opened:
             camera.arm()
+            if isinstance(self._trigger, NoTrigger):
+                self._pumps[camera.name] = Pump(camera, self._inboxes[camera.name])
+
+    def _new_stream(self, rig: Sequence[BaslerCamera]) -> Streaming | FreeRunning:
+        if not isinstance(self._trigger, NoTrigger):
+            return Streaming(self.cameras, self._trigger, self.losses, self._max_skew_s or self._trigger.max_skew_s)
+        period_s = 1 / min(camera.top_rate_hz for camera in rig)
+        clock = "device" if all(camera.clock for camera in rig) else "host"
+        return FreeRunning(self._inboxes, self.losses, period_s, self._max_skew_s, clock)
 
     def _disconnect(self, names: Sequence[str]) -> None:
-        closers = {name: self.cameras.pop(name).close for name in names if name in self.cameras}
+        cameras = {name: self.cameras.pop(name) for name in names if name in self.cameras}
+        closers = {name: (self._pumps.pop(name, None) or camera).close for name, camera in cameras.items()}
         close_within(closers, self._timeout_s / 2)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 
 from stereo.capture.basler.camera import BaslerCamera
-from stereo.capture.basler.lockstep import INCOMPLETE_REMEDY
 from stereo.capture.basler.triggers import Trigger
 from stereo.capture.frames import FrameSet
 from stereo.capture.source import Losses
@@ -19,25 +18,27 @@ class Streaming:
         self, cameras: Mapping[str, BaslerCamera], trigger: Trigger, losses: Losses, max_skew_s: float
     ) -> None:
         self._cameras, self._trigger = cameras, trigger
-        top_rate_hz = min(camera.nodes.get("BslResultingAcquisitionFrameRate", 1.0) for camera in cameras.values())
+        top_rate_hz = min(camera.top_rate_hz for camera in cameras.values())
         # Under half the shortest time between frames, a neighbour can't pass for the partner.
         self._tolerance_s = min(max_skew_s, 0.4 / top_rate_hz)
         self.pairs = Synchroniser(list(cameras), losses, self._tolerance_s, "device")
 
     def take(self, timeout_s: float) -> FrameSet:
         deadline = time.perf_counter() + timeout_s
-        trouble = f"The cameras' frames are more than {self._tolerance_s * 1000:g} ms apart. Feed all the same pulses."
+        troubles = {
+            name: f"{camera.label} sends no frame. {self._trigger.why_silent(first=False)}"
+            for name, camera in self._cameras.items()
+        }
         while (frames := self.pairs.pop()) is None:
             for name in self.pairs.wanting:
-                camera = self._cameras[name]
-                if (shot := camera.grab(deadline - time.perf_counter())) is None:
-                    silent = f"{camera.label} sends no frame. {self._trigger.why_silent(first=False)}"
-                    raise CaptureError(
-                        f"No frame set came in {timeout_s:g} s. {trouble if self.pairs.came[name] > 1 else silent}"
-                    )
+                camera, left_s = self._cameras[name], deadline - time.perf_counter()
+                if left_s < 0 or (shot := camera.grab(left_s)) is None:
+                    apart = f"The frames are over {self._tolerance_s * 1000:g} ms apart. Give all the same pulses."
+                    trouble = apart if self.pairs.unmatched > 1 else troubles[name]
+                    raise CaptureError(f"No frame set came in {timeout_s:g} s. {trouble}")
                 if shot.fault:
                     self.pairs.add_failed(name)
-                    trouble = f"{camera.label} sends damaged frames: {shot.fault}. {INCOMPLETE_REMEDY}"
+                    troubles[name] = shot.fault
                     continue
                 frame = camera.develop(shot)
                 if frame.time_s is None and len(self._cameras) > 1:
@@ -46,8 +47,6 @@ class Streaming:
                         "unnoticed. Let the first camera trigger the others, as in leader:Line2:Line1."
                     )
                 self.pairs.add(name, frame)
-            if time.perf_counter() > deadline + timeout_s:
-                raise CaptureError(f"No frame set came in {timeout_s:g} s. {trouble}")
         return frames
 
     def discard(self) -> None:

@@ -16,7 +16,7 @@ PTP_TIMEOUT_S = 60.0
 class Trigger:
     """By software: one command to each camera in turn."""
 
-    external = False  # The pulses come from elsewhere.
+    ours = True  # We say when to expose.
     shared_clock: str | None = None
     max_skew_s = 0.05
 
@@ -40,7 +40,7 @@ class Trigger:
 class LineTrigger(Trigger):
     """By pulses from elsewhere, on an input of every camera."""
 
-    external = True
+    ours = False
     max_skew_s = 0.005
 
     def __init__(self, line: str) -> None:
@@ -55,6 +55,21 @@ class LineTrigger(Trigger):
             f"No trigger came on its {self._input}. Check the wiring, the common ground and the signal's level. "
             "If triggers are rare, allow longer with --timeout (timeout_s in Python)."
         )
+
+
+class NoTrigger(Trigger):
+    """Each camera runs free, as fast as it can or at a given rate."""
+
+    ours = False
+
+    def __init__(self, rate_hz: float | None) -> None:
+        self._rate_hz = rate_hz
+
+    def configure(self, camera: BaslerCamera, *, first: bool) -> None:
+        _switch_triggers_off(camera)
+        if self._rate_hz:
+            camera.nodes.set_if_present("AcquisitionFrameRateEnable", True)
+            camera.nodes.set("AcquisitionFrameRate", self._rate_hz)
 
 
 class LeaderTrigger(Trigger):
@@ -121,7 +136,7 @@ class ActionTrigger(Trigger):
         return "The action command did not fire it. Check that the firewall and the switch pass UDP broadcasts."
 
 
-def parse_trigger(text: str, bus: Bus, ptp_timeout_s: float) -> Trigger:
+def parse_trigger(text: str, bus: Bus, rate_hz: float | None, ptp_timeout_s: float) -> Trigger:
     kind, *lines = (part.strip() for part in text.split(":"))
     match kind.lower(), lines:
         case "software", []:
@@ -132,17 +147,22 @@ def parse_trigger(text: str, bus: Bus, ptp_timeout_s: float) -> Trigger:
             return LineTrigger(line)
         case "leader", [output, line]:
             return LeaderTrigger(output, line)
+        case "free", []:
+            return NoTrigger(rate_hz)
         case "ptp", []:
             return ActionTrigger(bus, ptp_timeout_s)
-    raise InputError(f"{text!r} is not a trigger. Use software, line:Line1, leader:Line2:Line1 or ptp.")
+    raise InputError(f"{text!r} is not a trigger. Use software, line:Line1, leader:Line2:Line1, ptp or free.")
+
+
+def _switch_triggers_off(camera: BaslerCamera) -> None:
+    # A settings file may have left any of them on, which would hold frames back.
+    for selector in camera.nodes.choices("TriggerSelector"):
+        camera.nodes.set("TriggerSelector", selector)
+        camera.nodes.set_if_present("TriggerMode", "Off")
 
 
 def _wait_for(camera: BaslerCamera, source: str) -> None:
-    nodes = camera.nodes
-    # A settings file may have left another trigger on, which would hold ours back.
-    for selector in nodes.choices("TriggerSelector"):
-        nodes.set("TriggerSelector", selector)
-        nodes.set_if_present("TriggerMode", "Off")
-    nodes.set("TriggerSelector", "FrameStart")
-    nodes.set("TriggerSource", source)
-    nodes.set("TriggerMode", "On")
+    _switch_triggers_off(camera)
+    camera.nodes.set("TriggerSelector", "FrameStart")
+    camera.nodes.set("TriggerSource", source)
+    camera.nodes.set("TriggerMode", "On")

@@ -1,16 +1,15 @@
 """One webcam, read without pause so that its driver never holds old frames."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import cv2
 
 from stereo.capture.frames import FrameInfo
+from stereo.capture.free_running import Inbox
 from stereo.capture.source import Losses
 from stereo.capture.sync import Frame
 from stereo.capture.uvc.devices import UvcDevice
@@ -18,19 +17,19 @@ from stereo.support.errors import CaptureError
 
 log = logging.getLogger(__name__)
 
-QUEUE_FRAMES = 8
 DRIVER_QUEUE_S = 1.0
 RETRY_S = 0.2
 
 
 class UvcReader:
-    """Keeps a camera's newest frames in `frames`, timed by `time.monotonic`, and reopens it if it is unplugged."""
+    """Moves a camera's frames to an inbox, and reopens it if it is unplugged."""
 
     def __init__(
         self,
         name: str,
         find: Callable[[], UvcDevice],
         open_capture: Callable[[int, int], Any],
+        inbox: Inbox,
         losses: Losses,
         *,
         size: tuple[int, int] | None,
@@ -38,8 +37,8 @@ class UvcReader:
     ) -> None:
         self._name, self._find, self._open_capture, self._losses = name, find, open_capture, losses
         self._size, self._asked_rate_hz = size, rate_hz
-        self.frames: queue.Queue[Frame] = queue.Queue(QUEUE_FRAMES)
-        self.trouble = f"Camera {name!r} sends no frame. Cameras on one USB hub may need a lower --resolution."
+        self._inbox = inbox
+        inbox.trouble = f"Camera {name!r} sends no frame. Cameras on one USB hub may need a lower --resolution."
         self._closing = threading.Event()
         self._number = -1
         self._open()
@@ -95,27 +94,24 @@ class UvcReader:
         self._capture.release()
 
     def _keep(self, image: Any) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         # Linux stamps each buffer on this same clock. Elsewhere, arrival is all that is known.
         stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
         stamped = 0 <= now - stamp_s < DRIVER_QUEUE_S
         self._number += 1
         info = FrameInfo(serial=self._device.serial, number=self._number, host_time_s=time.time(), bit_depth=8)
-        if self.frames.full():
-            with suppress(queue.Empty):
-                self.frames.get_nowait()
-        self.frames.put(Frame(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), info, stamp_s if stamped else now))
+        self._inbox.put(Frame(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), info, stamp_s if stamped else now))
 
     def _reopen(self) -> None:
         log.warning("Camera %r stopped sending. Reconnecting.", self._name)
         self._capture.release()
-        lost_at = time.monotonic()
+        lost_at = time.perf_counter()
         while not self._closing.wait(RETRY_S):
             try:
                 self._open()
             except CaptureError as error:
-                self.trouble = str(error)
+                self._inbox.trouble = str(error)
             else:
-                self._number += round((time.monotonic() - lost_at) * self.rate_hz)
+                self._number += round((time.perf_counter() - lost_at) * self.rate_hz)
                 self._losses.reconnects += 1
                 return

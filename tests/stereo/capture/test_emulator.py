@@ -37,6 +37,21 @@ def test_a_failed_buffer_loses_one_set_and_shifts_no_pair(numbered):
         assert (source.losses.dropped, source.losses.failed) == (1, {"right": 1})
 
 
+def test_a_frame_lost_on_the_way_shifts_no_pair(numbered):
+    with emulated(numbered, rate_hz=1000, timeout_s=3) as source:
+        sets, right = iter(source), source.cameras["right"]
+        assert numbers(sets, 2) == [(0, 0), (1, 1)]
+
+        def lose_one(timeout_s):
+            if timeout_s:
+                del right.grab
+                right.grab(timeout_s)
+
+        right.grab = lose_one
+        assert numbers(sets, 3) == [(0, 0), (1, 1), (2, 2)]  # The emulator rewinds when it is flushed.
+        assert (source.losses.dropped, source.losses.missing) == (1, {"right": 1})
+
+
 def test_kept_frames_outlive_their_buffers(numbered):
     with emulated(numbered) as source:
         for camera in source.cameras.values():
@@ -58,6 +73,21 @@ def test_a_removed_camera_returns_with_its_settings(numbered):
         assert numbers(sets, 3) == [(0, 0), (1, 1), (2, 2)]
         assert source.settings == before
         assert (source.losses.reconnects, source.losses.dropped, source.losses.missing) == (1, 1, {"right": 1})
+
+
+def test_free_running_cameras_state_their_skew_and_survive_faults(numbered):
+    with BaslerSource(SERIALS, numbered, trigger="free", rate_hz=20, max_skew_s=0.04, timeout_s=30) as source:
+        sets = iter(source)
+        next(sets)
+        source.cameras["left"].nodes.set("ForceFailedBufferCount", 1)
+        source.cameras["left"].nodes.run("ForceFailedBuffer")
+        source.cameras["right"].nodes.run("FirePnPCallback")
+        for frames in islice(sets, 200):
+            assert (frames.clock, 0 <= frames.skew_s <= 0.04) == ("host", True)
+            if source.losses.reconnects and source.losses.failed:
+                break
+        assert source.cameras["right"].nodes.get("AcquisitionFrameRate") == pytest.approx(20)
+    assert (source.losses.reconnects, source.losses.failed) == (1, {"left": 1})
 
 
 def test_a_snapshot_after_a_pause_is_not_the_set_triggered_ahead(numbered):

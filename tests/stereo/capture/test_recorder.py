@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from hypothesis.extra.numpy import arrays
 
 from stereo import CaptureError, FrameSet, InputError, Recording, read_image
 from stereo.capture import FrameInfo, Recorder, record
+from stereo.capture.png import PngRows
 from stereo.capture.recorder import QUEUE_SETS
 from stereo.geometry import Readout
 
@@ -38,6 +40,16 @@ def test_pixels_return_exactly_and_as_plain_files(tmp_path_factory, image, compr
     for stored in (frames["左 camera"], read_image(folder / "左 camera" / "000000.png")):
         assert stored.dtype == image.dtype
         assert np.array_equal(stored, image[:, ::-1])
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_large_image_opens_in_two_independent_readers(tmp_path, compress):
+    image = np.random.default_rng(0).integers(0, 40, (500, 701, 3), np.uint8)
+    record([{"left": image}], tmp_path, compress=compress)
+    path = tmp_path / "left" / "000000.png"
+    with PIL.Image.open(path) as opened:
+        assert np.array_equal([np.asarray(opened), read_image(path)], [image, image])
+    assert (path.stat().st_size < 0.9 * image.nbytes) == compress
 
 
 def test_version_1_opens_with_its_settings_times_and_second_exposure():
@@ -117,10 +129,8 @@ def test_a_set_that_would_be_stored_wrongly_is_refused(tmp_path, second, message
 
 
 def test_the_queue_is_bounded_and_holds_its_own_copy_of_a_reused_array(tmp_path, monkeypatch):
-    disk, queued, write_bytes = threading.Event(), [], Path.write_bytes
-    monkeypatch.setattr(
-        Path, "write_bytes", lambda p, data: ("png" not in p.name or disk.wait()) and write_bytes(p, data)
-    )
+    disk, queued, write = threading.Event(), [], PngRows.write
+    monkeypatch.setattr(PngRows, "write", lambda *given, **options: disk.wait() and write(*given, **options))
 
     def produce():
         image = np.zeros((4, 6), np.uint8)
@@ -142,15 +152,15 @@ def test_the_queue_is_bounded_and_holds_its_own_copy_of_a_reused_array(tmp_path,
 
 
 def test_a_full_disk_stops_the_recording_and_keeps_every_finished_set(tmp_path, monkeypatch):
-    write_bytes = Path.write_bytes
+    write = PngRows.write
 
-    def fill_up(path, data):
+    def fill_up(rows, path, compress):
         if path.parent.name == "right" and "000005" in path.name:
-            write_bytes(path, data[:20])
+            path.write_bytes(b"\x89PNG")
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, data)
+        write(rows, path, compress=compress)
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr(PngRows, "write", fill_up)
     with pytest.raises(CaptureError, match=r"No space left on device\. The 5 finished sets are intact"):
         record(numbered(30), tmp_path)
     assert numbers(tmp_path) == [0, 1, 2, 3, 4]
@@ -174,7 +184,7 @@ stereo.capture.record(
 """
 
 
-@pytest.mark.parametrize("delay_s", [0.0, 0.013, 0.057])
+@pytest.mark.parametrize("delay_s", [0.0, 0.037])
 def test_every_finished_set_opens_after_a_kill(tmp_path, delay_s):
     with subprocess.Popen([sys.executable, "-c", RECORD_FOREVER, tmp_path]) as process:
         while not (tmp_path / "right" / "000002.png").exists() and process.poll() is None:

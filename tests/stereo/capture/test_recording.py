@@ -88,6 +88,11 @@ def test_three_cameras_and_results_beside_them(tmp_path, caplog):
     assert "Left out 4 image(s)" in caplog.text
 
 
+def test_lettered_cameras_keep_their_letters_and_order(tmp_path):
+    lay_out(tmp_path, pairs("{}_a.png", "{}_b.png") | pairs("{}_a.png", "{}_c.png"))
+    assert Recording(tmp_path).names == ("a", "b", "c")
+
+
 def test_results_named_after_a_camera_are_not_views(tmp_path):
     lay_out(tmp_path, pairs("left{}.png", "right{}.png") | pairs("left{}_corners.png", "right{}_mask.png"))
     recording = Recording(tmp_path)

@@ -17,12 +17,12 @@ RATE_HZ = 25
 class FakeWebcam:
     """Runs free, and like a real driver keeps the four oldest unread frames. A frame holds its exposure's time."""
 
-    def __init__(self, mark, phase_s=0.0, stamps=True):
+    def __init__(self, mark, phase_s=0.0, stamps=True, states_hz=RATE_HZ):
         self.mark, self.phase_s, self.stamps, self.plugged = mark, phase_s, stamps, True
-        self._queued, self._next = [], None
+        self._queued, self._next, self._states_hz = [], None, states_hz
 
     def open(self):
-        self._queued, self._next = [], int(time.monotonic() * RATE_HZ) + 1
+        self._queued, self._next = [], int(time.perf_counter() * RATE_HZ) + 1
         return self
 
     def isOpened(self):
@@ -32,8 +32,8 @@ class FakeWebcam:
         if not self.plugged:
             return False, None
         if not self._queued:
-            time.sleep(max(0, self._next / RATE_HZ + self.phase_s - time.monotonic()))
-        newest = max(self._next - (1 if self._queued else 0), int((time.monotonic() - self.phase_s) * RATE_HZ))
+            time.sleep(max(0, self._next / RATE_HZ + self.phase_s - time.perf_counter()))
+        newest = max(self._next - (1 if self._queued else 0), int((time.perf_counter() - self.phase_s) * RATE_HZ))
         self._queued = [*self._queued, *range(self._next, newest + 1)][:4]
         self._next = newest + 1
         self._time_s = self._queued.pop(0) / RATE_HZ + self.phase_s
@@ -43,7 +43,7 @@ class FakeWebcam:
         return True, image
 
     def get(self, what):
-        return {cv2.CAP_PROP_FPS: RATE_HZ, cv2.CAP_PROP_POS_MSEC: 1000 * self._time_s * self.stamps}[what]
+        return {cv2.CAP_PROP_FPS: self._states_hz, cv2.CAP_PROP_POS_MSEC: 1000 * self._time_s * self.stamps}[what]
 
     def set(self, what, value):
         return True
@@ -96,7 +96,7 @@ def test_a_frame_after_a_pause_is_newer_than_the_request(stamps):
         next(sets)
         for take, pause_s in ((sets.__next__, 0.5), (source.snapshot, 2.0 if stamps else 0.3)):
             time.sleep(pause_s)
-            asked_at = time.monotonic()
+            asked_at = time.perf_counter()
             assert exposed_at(take()["left"]) > asked_at
     assert source.losses.dropped > 0
 
@@ -110,6 +110,12 @@ def test_free_running_cameras_pair_with_the_nearest_frame_and_state_the_skew():
     tight = opened({"left": "A", "right": "B"}, webcams, max_skew_s=0.002, timeout_s=0.5)
     with tight, pytest.raises(CaptureError, match=r"more than 2\.0 ms apart"):
         tight.snapshot()
+
+
+def test_cameras_slower_than_they_state_still_pair():
+    webcams = {("1-1", "A"): FakeWebcam(1, states_hz=100), ("1-2", "B"): FakeWebcam(2, 0.015, states_hz=100)}
+    with opened({"left": "A", "right": "B"}, webcams) as source:
+        assert source.snapshot().skew_s == pytest.approx(0.015)
 
 
 def test_one_device_can_hold_both_views():

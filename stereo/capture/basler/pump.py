@@ -1,0 +1,43 @@
+"""Empty a free-running camera as its frames come."""
+
+import threading
+import time
+from dataclasses import replace
+
+from stereo.capture.basler.camera import BaslerCamera, CameraLostError
+from stereo.capture.free_running import Inbox
+from stereo.capture.live import POLL_S
+
+
+class Pump:
+    """Moves a camera's frames to an inbox. Those of a camera without a clock are timed by their arrival."""
+
+    def __init__(self, camera: BaslerCamera, inbox: Inbox) -> None:
+        self._camera, self._inbox = camera, inbox
+        inbox.trouble = f"{camera.label} sends no frame. Check its cable and, for GigE, the firewall and packet size."
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"basler-{camera.name}", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Stop, and close the camera."""
+        self._closing.set()
+        self._thread.join()
+        self._camera.close()
+
+    def _run(self) -> None:
+        camera = self._camera
+        try:
+            while not self._closing.is_set():
+                if (shot := camera.grab(POLL_S)) is None:
+                    continue
+                arrived_s = time.perf_counter()
+                if shot.fault:
+                    self._inbox.trouble = shot.fault
+                    self._inbox.put(None)
+                else:
+                    frame = camera.develop(shot)
+                    self._inbox.put(replace(frame, time_s=frame.time_s or arrived_s))
+                camera.check_present()
+        except CameraLostError as error:
+            self._inbox.put(error)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import stereo
+from stereo.depth import fill_holes
 
 SETS = ("middeval3q", "middlebury2001_2003", "kitti2015")
 
@@ -53,14 +54,6 @@ def read_scenes(folder: Path, split: str = "held-out") -> list[Scene]:
     ]
 
 
-def fill_from_background(disparity):
-    """Give each hole the smaller of its nearest neighbours in the row, or 0. Every method is scored after this."""
-    columns, known = np.arange(disparity.shape[1]), ~np.isnan(disparity)
-    before = np.maximum.accumulate(np.where(known, columns, 0), axis=1)
-    after = np.minimum.accumulate(np.where(known, columns, columns[-1])[:, ::-1], axis=1)[:, ::-1]
-    return np.nan_to_num(np.fmin(np.take_along_axis(disparity, before, 1), np.take_along_axis(disparity, after, 1)))
-
-
 def score(disparity, scene):
     """Give percentages: wrong pixels after filling, density before it, and wrong pixels among those measured.
 
@@ -68,7 +61,7 @@ def score(disparity, scene):
     """
     known = np.isfinite(scene.truth)
     truth = scene.truth[known]
-    wrong = np.abs(fill_from_background(disparity)[known] - truth) > (
+    wrong = np.abs(np.nan_to_num(fill_holes(disparity))[known] - truth) > (
         np.maximum(3, truth / 20) if scene.is_kitti else 2
     )
     measured = np.isfinite(disparity[known])

@@ -1,10 +1,12 @@
 """OpenCV's semi-global matcher, tuned on the same sets, and the timer that both sides share."""
 
 import time
+from functools import partial
 
 import cv2
 import numpy as np
 
+import stereo
 from stereo.formats.images import to_grey
 
 cv2.setNumThreads(1)
@@ -26,11 +28,20 @@ def sgbm(left, right, levels, min_disparity=0):
     return disparity
 
 
-def timed(job, repeats=3):
-    """Give a job's result, and its least wall time in seconds."""
-    times = []
+def side_by_side(jobs, repeats=5):
+    """Run the jobs in turn, several times. Give each one's result, and its least wall time in seconds."""
+    results, seconds = [None] * len(jobs), np.full(len(jobs), np.inf)
     for _ in range(repeats):
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+        for index, job in enumerate(jobs):
+            start = time.perf_counter()
+            results[index] = job()
+            seconds[index] = min(seconds[index], time.perf_counter() - start)
+    return results, seconds
+
+
+def matchers(left, right, levels, min_disparity=0):
+    """Give SGBM and both presets as jobs, each on one thread and over the same disparities."""
+    ours = partial(stereo.match, left, right, min_disparity, min_disparity + levels - 1, threads=1)
+    return {"SGBM 3-way": partial(sgbm, left, right, levels, min_disparity)} | {
+        preset: partial(ours, preset) for preset in ("fast", "accurate")
+    }

@@ -30,9 +30,13 @@ from stereo.depth.matching.tiles import BORDER, aligned_empty
 STEPS = 32
 """The parts of a level in which disparities are counted."""
 
+SURFACE_STEPS = 2 * STEPS
+"""The most by which neighbours on one surface differ."""
+
 Steps = NDArray[np.uint16]
 """Levels, in STEPS. 0 is unknown: the search adds a level at each end, and a winner there may lie beyond it."""
 
+_UNSEEN_COST = 10
 _SUPPORT_BYTES = 64 << 20
 _RUN_UP_COLUMNS = 48
 
@@ -142,7 +146,7 @@ def _compare(
     origin = column - search.side * search.first_disparity
     to_edge = origin if search.side > 0 else len(other) - 1 - origin
     first, last = min(max(to_edge - len(other) + 1, 0), len(costs)), max(min(to_edge + 1, len(costs)), 0)
-    unseen = full(penalties.unseen, np.uint8)
+    unseen = full(_UNSEEN_COST, np.uint8)
     for level in range(first):
         store(costs, (level, 0), unseen)
     for level in range(last, len(costs)):

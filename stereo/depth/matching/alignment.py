@@ -16,8 +16,8 @@ _PATCH_RADIUS = 4
 _ROUNDS = 2
 _NEGLIGIBLE_ROWS = 0.08
 _SCATTER_ROWS = 0.3
-# The weight of the belief that the rows line up, against that of about one good patch.
-_PRIOR = 30.0
+# The weight of the belief that the rows line up: about that of one good patch.
+_PRIOR = 3.0
 
 
 def align_rows(left: Grey, right: Grey, winners: Winners, search: Search) -> Grey:
@@ -85,7 +85,7 @@ def _robust_fit(terms: Floats, shifts: Floats, weights: Floats) -> Floats:
     trusted = weights
     for _ in range(4):
         fitted = np.linalg.solve(
-            terms.T @ (trusted[:, None] * terms) + _PRIOR / 10 * np.eye(6), terms.T @ (trusted * shifts)
+            terms.T @ (trusted[:, None] * terms) + _PRIOR * np.eye(6), terms.T @ (trusted * shifts)
         )
         trusted = weights / (1 + ((shifts - terms @ fitted) / _SCATTER_ROWS) ** 2)
     return np.asarray(fitted, np.float64)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.compiling import kernel
+from stereo.depth.matching.presets import Preset
 from stereo.depth.matching.simd import LANES, cast, every_other, full, load, store, where
 from stereo.depth.matching.tiles import BORDER, aligned_empty
 
@@ -23,15 +24,13 @@ _SPAN = range(-CENSUS_RADIUS, CENSUS_RADIUS + 1)
 _NEIGHBOURS = np.array([(x, y) for x in _SPAN for y in _SPAN if x or y])
 
 
-def describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int) -> Bytes:
-    """Give the features of a tile, as (rows / 64, columns, planes, 64)."""
+def describe(grey: Grey, valid: Bytes, preset: Preset) -> Bytes:
+    """Give the features of every `preset.stride`-th row of a tile, as (rows / 64, columns, planes, 64)."""
     columns, rows = (side - 2 * BORDER for side in grey.shape)
     features = aligned_empty((rows // LANES, columns, SLOPE_PLANE + 1, LANES))
-    _describe(grey, valid, centre_blur, dead_band, features)
-    return features
-
-
-def even_rows(features: Bytes) -> Bytes:
+    _describe(grey, valid, preset.centre_blur, preset.dead_band, features)
+    if preset.stride == 1:
+        return features
     halved = aligned_empty((len(features) // 2, *features.shape[1:]))
     _keep_even_rows(features, halved)
     return halved
@@ -54,7 +53,8 @@ def _describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int, featur
                     bits = where(load(grey, (x + dx, y + dy)) < threshold, bits | (1 << bit), bits)
                 store(features, (group, x - BORDER, plane, 0), bits)
 
-            slope = full(4 * (128 * GREY_LEVEL + GREY_LEVEL // 2) // 16, np.int16)
+            # A quarter of Sobel's slope, in grey levels about 128, summed in 64ths.
+            slope = full(128 * 64 + 32, np.int16)
             for dy in range(-1, 2):
                 after, before = load(grey, (x + 1, y + dy)) >> 4, load(grey, (x - 1, y + dy)) >> 4
                 slope += (cast(after, np.int16) - cast(before, np.int16)) * (2 - abs(dy))

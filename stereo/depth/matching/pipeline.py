@@ -1,26 +1,23 @@
 """The steps that match one tile."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.aggregation import STEPS, Search, Steps, Winners, find_winners
+from stereo.depth.matching import edges, trust
+from stereo.depth.matching.aggregation import STEPS, Search, Winners, find_winners
 from stereo.depth.matching.alignment import align_rows
-from stereo.depth.matching.cleaning import close_pinholes, fill_between, keep_mutual, vote
-from stereo.depth.matching.features import CENSUS_RADIUS, GREY_LEVEL, Bytes, Grey, describe, even_rows
+from stereo.depth.matching.features import CENSUS_RADIUS, GREY_LEVEL, Bytes, Grey, describe
 from stereo.depth.matching.presets import PRESETS, Preset
 from stereo.depth.matching.repeats import find_repeats
 from stereo.depth.matching.subpixel import refine
-from stereo.depth.matching.tiles import BORDER, Tile, cut_out
+from stereo.depth.matching.tiles import BORDER, Tile, cut_out, enlarge
 from stereo.formats.images import Image, to_grey
 
-Floats32 = NDArray[np.float32]
-
-_BURNT_OUT = 254 * GREY_LEVEL
-_GLARE_SIDE = 5
-_GLARE_RIM = 2
+_CENSUS_WINDOW = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -34,59 +31,35 @@ class Job:
     preset: Preset
 
 
-def match_tile(job: Job, tile: Tile) -> tuple[Floats32, Bytes] | None:
-    """Give the disparity and the confidence of a tile's kept part, or None if it can have no match."""
-    preset, width = job.preset, job.images[0].shape[1]
-    least, greatest = job.disparities[0], job.disparities[-1]
-    right_columns = range(max(tile.columns.start - greatest, 0), min(tile.columns.stop - least, width))
-    if not right_columns:
+class _View(NamedTuple):
+    """One image's part of a tile. Both images are cut at the same columns."""
+
+    grey: Grey
+    valid: Bytes
+    searched: range  # the columns to find matches for, counted from the cut
+
+
+def match_tile(job: Job, tile: Tile) -> tuple[NDArray[np.float32], Bytes] | None:
+    """Give the disparity and the confidence of a tile's kept part, in `[x, y]` order. None if it can have no match."""
+    if (views := _cut_views(job, tile)) is None:
         return None
-    # The right pixels that the tile can reach need the left ones that they can reach, to choose among them.
-    span = range(
-        max(min(right_columns.start, right_columns.start + least, tile.columns.start), 0),
-        min(max(right_columns.stop, right_columns.stop + greatest, tile.columns.stop), width),
-    )
-
-    def search(columns: range, side: int, stride: int) -> Search:
-        return Search(columns.start - span.start, len(columns[::stride]), stride, least, len(job.disparities), side)
-
-    left, right = (_grey_tile(image, gain, span, tile.rows) for image, gain in zip(job.images, job.gains, strict=True))
-    left_valid, right_valid = (_valid_tile(mask, span, tile.rows) for mask in job.valid)
+    (left, right), preset = views, job.preset
     if preset.align_rows:
-        rough, fast = search(tile.columns, 1, 2), PRESETS["fast"]
-        winners = find_winners(
-            _features(left, left_valid, fast), _features(right, right_valid, fast), left, rough, fast.penalties
-        )
-        right = align_rows(left, right, winners, rough)
+        right = _aligned(left, right, job.disparities)
+    steps, lead = _match_both_ways(left, right, job.disparities, preset)
 
-    left_features, right_features = _features(left, left_valid, preset), _features(right, right_valid, preset)
-    forth, back = search(tile.columns, 1, preset.stride), search(right_columns, -1, preset.stride)
-    winners = find_winners(left_features, right_features, left, forth, preset.penalties)
-    right_steps = find_winners(right_features, left_features, right, back, preset.penalties).steps
-    winners.steps[find_repeats(left_features, forth)] = 0
-    steps, lead = _trusted(winners, forth, right_steps, back, preset)
-
-    own = slice(forth.first_column, forth.first_column + len(tile.columns) + 2 * BORDER)
-    steps = _at_every_pixel(steps, left[own], preset.stride)
+    own = slice(left.searched.start, left.searched.stop + 2 * BORDER)
+    steps = edges.at_every_pixel(steps, left.grey[own], preset.stride)
     if preset.vote:
-        steps = _voted(steps, job, tile)
-    for dx, dy in ((1, 0), (0, 1)):
-        steps, holed = np.zeros(steps.shape, np.uint16), steps
-        close_pinholes(holed, dx, dy, preset.pinhole, steps)
-    steps *= left_valid[own]
-    _drop_glare(steps, left[own])
-    disparity, agreement = refine(
-        steps, cv2.blur(left, (3, 1)), cv2.blur(right, (3, 1)), right_valid, forth.first_column, least
-    )
-    blank = (cv2.blur(agreement, (preset.agreement_side,) * 2) < preset.min_agreement) & (
-        agreement < preset.sure_agreement
-    )
-    np.putmask(disparity, blank, np.nan)
-    np.putmask(agreement, blank, 0)
-    lead = cv2.resize(lead, None, fx=preset.stride, fy=preset.stride, interpolation=cv2.INTER_NEAREST)[: len(agreement)]
-    confidence = np.asarray(
-        cv2.multiply(agreement, np.minimum(lead, preset.penalties.jump // 2), scale=2 / preset.penalties.jump), np.uint8
-    )
+        steps = edges.vote(steps, _cut_colours(job, tile), len(job.disparities))
+    steps = edges.close_pinholes(steps)
+    steps *= left.valid[own]
+    trust.drop_glare(steps, left.grey[own])
+    disparity, agreement = refine(steps, left.grey[own], right.grey, right.valid, own.start, job.disparities.start)
+    trust.drop_blank(disparity, agreement)
+
+    clarity = enlarge(cv2.convertScaleAbs(cv2.blur(lead, (5, 5)), alpha=510 / preset.penalties.jump), preset.stride)
+    confidence = np.asarray(cv2.multiply(agreement, clarity[: len(agreement)], scale=1 / 255), np.uint8)
     kept = _within(tile.kept_columns, tile.columns), _within(tile.kept_rows, tile.rows)
     return disparity[kept], confidence[kept]
 
@@ -95,69 +68,52 @@ def _within(part: range, whole: range) -> slice:
     return slice(part.start - whole.start, part.stop - whole.start)
 
 
-def _grey_tile(image: Image, gain: int, columns: range, rows: range) -> Grey:
-    return cut_out(image, columns, rows, convert=lambda part: to_grey(np.multiply(part, gain, dtype=np.uint16)))
+def _cut_views(job: Job, tile: Tile) -> tuple[_View, _View] | None:
+    width, least, greatest = job.images[0].shape[1], job.disparities[0], job.disparities[-1]
+    reached = range(max(tile.columns.start - greatest, 0), min(tile.columns.stop - least, width))
+    if not reached:
+        return None
+    # To choose freely, the right pixels that the tile can reach need all the left ones that they can reach.
+    span = range(max(reached.start + min(least, 0), 0), min(reached.stop + max(greatest, 0), width))
+    span = range(min(span.start, tile.columns.start), max(span.stop, tile.columns.stop))
+
+    def view(index: int, searched: range) -> _View:
+        image, gain = job.images[index], job.gains[index]
+        grey = cut_out(image, span, tile.rows, lambda part: to_grey(np.multiply(part, gain, dtype=np.uint16)))
+        # A census near the edge of a mask would see the black beyond it.
+        valid = cut_out(
+            job.valid[index], span, tile.rows, lambda part: cv2.erode(part, _CENSUS_WINDOW), cv2.BORDER_CONSTANT
+        )
+        return _View(grey, valid, range(searched.start - span.start, searched.stop - span.start))
+
+    return view(0, tile.columns), view(1, reached)
 
 
-def _valid_tile(mask: Bytes, columns: range, rows: range) -> Bytes:
-    """Cut out a mask, less the pixels whose census would see the black beyond it."""
-    square = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
-    return cut_out(mask, columns, rows, cv2.BORDER_CONSTANT, lambda part: cv2.erode(part, square))
+def _cut_colours(job: Job, tile: Tile) -> Bytes:
+    scale = job.gains[0] / GREY_LEVEL
+    return cut_out(job.images[0], tile.columns, tile.rows, lambda part: cv2.convertScaleAbs(part, alpha=scale))
 
 
-def _features(grey: Grey, valid: Bytes, preset: Preset) -> Bytes:
-    features = describe(grey, valid, preset.centre_blur, preset.dead_band)
-    return even_rows(features) if preset.stride > 1 else features
+def _search(view: _View, side: int, disparities: range, stride: int) -> Search:
+    return Search(view.searched.start, len(view.searched[::stride]), stride, disparities.start, len(disparities), side)
 
 
-def _trusted(
-    winners: Winners, search: Search, right_steps: Steps, right_search: Search, preset: Preset
-) -> tuple[Steps, Bytes]:
-    """Keep the matches that both views agree on, that rest on texture, and that form a patch of some size."""
-    steps = cv2.medianBlur(winners.steps, 3)
-    keep_mutual(steps, search, cv2.medianBlur(right_steps, 3), right_search, round(preset.mutual_levels * STEPS))
-    lead = cv2.blur(winners.lead, (preset.lead_side // preset.stride | 1,) * 2)
-    steps *= lead >= preset.min_lead
-    cv2.filterSpeckles(
-        steps.view(np.int16), 0, preset.min_patch // preset.stride**2, round(preset.patch_levels * STEPS)
-    )
-    return steps, lead
+def _aligned(left: _View, right: _View, disparities: range) -> _View:
+    preset = PRESETS["fast"]
+    search = _search(left, 1, disparities, preset.stride)
+    own, other = (describe(view.grey, view.valid, preset) for view in (left, right))
+    rough = find_winners(own, other, left.grey, search, preset.penalties)
+    return right._replace(grey=align_rows(left.grey, right.grey, rough, search))
 
 
-def _at_every_pixel(steps: Steps, grey: Grey, stride: int) -> Steps:
-    """Spread the levels of every `stride`-th row and column over a tile with its border."""
-    bordered = cv2.copyMakeBorder(steps, *[BORDER // stride] * 4, cv2.BORDER_CONSTANT)
-    if stride == 1:
-        return bordered
-    doubled = (
-        cv2.resize(each, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) for each in (bordered, grey[::2, ::2])
-    )
-    spread = np.zeros_like(grey)
-    fill_between(*doubled, grey, spread)
-    return spread
-
-
-def _drop_glare(steps: Steps, grey: Grey) -> None:
-    """Forget burnt-out areas with their rims: a highlight moves with the viewpoint, so it matches at a false depth."""
-    burnt = (grey >= _BURNT_OUT).view(np.uint8)
-    if burnt.any():
-        core = cv2.erode(burnt, np.ones((_GLARE_SIDE,) * 2, np.uint8))
-        steps *= cv2.dilate(core, np.ones((_GLARE_SIDE + 2 * _GLARE_RIM,) * 2, np.uint8)) == 0
-
-
-def _voted(steps: Steps, job: Job, tile: Tile) -> Steps:
-    colours = cut_out(
-        job.images[0],
-        tile.columns,
-        tile.rows,
-        convert=lambda part: cv2.convertScaleAbs(part, alpha=job.gains[0] / GREY_LEVEL),
-    )
-    voted = np.zeros_like(steps)
-    vote(
-        steps,
-        np.ascontiguousarray(np.moveaxis(np.atleast_3d(colours), -1, 0)),
-        len(job.disparities).bit_length() + 1,
-        job.preset.vote,
-        voted,
-    )
-    return voted
+def _match_both_ways(left: _View, right: _View, disparities: range, preset: Preset) -> Winners:
+    """Keep the matches that both views agree on, outside repeating patterns and in patches of some size."""
+    left_features, right_features = (describe(view.grey, view.valid, preset) for view in (left, right))
+    forth, back = _search(left, 1, disparities, preset.stride), _search(right, -1, disparities, preset.stride)
+    winners = find_winners(left_features, right_features, left.grey, forth, preset.penalties)
+    returned = find_winners(right_features, left_features, right.grey, back, preset.penalties)
+    steps, other_steps = (np.asarray(cv2.medianBlur(each.steps, 3), np.uint16) for each in (winners, returned))
+    trust.keep_mutual(steps, forth, other_steps, back, round(preset.mutual_levels * STEPS))
+    steps *= ~find_repeats(left_features, forth)
+    trust.drop_speckles(steps, preset.stride)
+    return winners._replace(steps=steps)

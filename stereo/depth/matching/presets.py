@@ -6,40 +6,45 @@ from stereo.support.errors import InputError
 
 
 class Penalties(NamedTuple):
-    """What a path pays to change level, in census bits."""
+    """What a path pays to change level, in census bits, and how steep the paths are."""
 
     step: int  # by one level
     jump: int  # by more, on an even surface
     edge_jump: int  # by more, across the strongest edge
     halving_edge: float  # the grey levels of an edge that halves a jump's cost
-    unseen: int  # the cost of a match outside the other image
     slope_limit: int  # the most that a difference of slopes adds to a match's cost
     rise: int  # rows a column, of the rising path
-    fall: int
+    fall: int  # and of the falling one
 
 
 class Preset(NamedTuple):
     stride: int  # 2 smooths costs over every other row and column, still at every level
     penalties: Penalties
-    centre_blur: int  # sixteenths of a census's centre that come from its four neighbours
-    dead_band: int
-    align_rows: bool
+    centre_blur: int  # the sixteenths of a census's centre that come from its four neighbours
+    dead_band: int  # in 256ths of a grey level: smaller differences give a fixed census bit
     mutual_levels: float  # how far the two views' choices may differ
-    min_lead: int
-    lead_side: int
-    min_agreement: int
-    agreement_side: int
-    sure_agreement: int
-    min_patch: int  # pixels
-    patch_levels: float
-    vote: int
-    pinhole: int
+    align_rows: bool
+    vote: bool
 
 
 PRESETS = {
-    "fast": Preset(2, Penalties(5, 35, 8, 10.0, 10, 4, 1, 1), 8, 50, False, 1.5, 0, 9, 64, 19, 210, 80, 2.0, 0, 4),
+    "fast": Preset(
+        stride=2,
+        penalties=Penalties(step=5, jump=47, edge_jump=8, halving_edge=6.0, slope_limit=1, rise=1, fall=1),
+        centre_blur=8,
+        dead_band=50,
+        mutual_levels=2.0,
+        align_rows=False,
+        vote=False,
+    ),
     "accurate": Preset(
-        1, Penalties(8, 70, 12, 10.0, 10, 4, 2, 3), 6, 50, True, 1.5, 0, 9, 64, 19, 210, 100, 2.0, 40, 4
+        stride=1,
+        penalties=Penalties(step=8, jump=58, edge_jump=20, halving_edge=10.0, slope_limit=4, rise=2, fall=3),
+        centre_blur=3,
+        dead_band=90,
+        mutual_levels=2.5,
+        align_rows=True,
+        vote=True,
     ),
 }
 

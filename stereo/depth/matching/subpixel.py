@@ -4,17 +4,17 @@ Fractions read from smoothed costs lean towards whole pixels. So the disparities
 surface, the right image is warped by them, and the shift that remains in each window is solved by least squares.
 """
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.compiling import inlined, kernel
-from stereo.depth.matching.aggregation import STEPS, Steps
+from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.features import Bytes, Grey
 from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
 
 _EVEN_RADIUS = 3
-_SURFACE_STEPS = 2 * STEPS
 _RADIUS = 3
 _SIDE = 2 * _RADIUS + 1
 # Dropping these bits of the images lets a window's sums be exact in 32 bits.
@@ -29,11 +29,13 @@ _TERMS = 6
 def refine(
     steps: Steps, left: Grey, right: Grey, right_valid: Bytes, first_column: int, first_disparity: int
 ) -> tuple[NDArray[np.float32], Bytes]:
-    """Refine the columns of a tile that start at `first_column`. The results have no border.
+    """Refine a tile whose columns start at `first_column` of `right`. The results have no border.
 
     Returns:
         Disparities, NaN if unknown; and from 0 to 255, the correlation of the two images' slopes in a small window.
     """
+    # Averaging down the columns calms noise, and costs no sharpness along the rows.
+    left, right = (np.asarray(cv2.blur(grey, (3, 1)), np.uint16) for grey in (left, right))
     along_rows, evened, warped = (np.zeros(steps.shape, np.uint16) for _ in range(3))
     _even_out(steps, 1, 0, along_rows)
     _even_out(along_rows, 0, 1, evened)
@@ -42,7 +44,7 @@ def refine(
     disparity, agreement = np.empty(shape, np.float32), np.empty(shape, np.uint8)
     _correct(
         evened,
-        left[first_column:],
+        left,
         warped,
         first_disparity,
         np.zeros((_TERMS, steps.shape[1]), np.int32),
@@ -60,7 +62,7 @@ def _even_out(steps: Steps, dx: int, dy: int, evened: Steps) -> None:
             own, pull = load(steps, (x, y)), full(0, np.int16)
             for away in range(1, _EVEN_RADIUS + 1):
                 before, after = load(steps, (x - away * dx, y - away * dy)), load(steps, (x + away * dx, y + away * dy))
-                alike = (max(distance(own, before), distance(own, after)) <= _SURFACE_STEPS) & (min(before, after) > 0)
+                alike = (max(distance(own, before), distance(own, after)) <= SURFACE_STEPS) & (min(before, after) > 0)
                 bend = cast(before, np.int16) + cast(after, np.int16) - cast(own, np.int16) * 2
                 pull = where(alike, pull + bend, pull)
             mean = cast(own, np.int16) + ((pull * (128 // (2 * _EVEN_RADIUS + 1)) + 64) >> 7)

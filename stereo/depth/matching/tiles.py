@@ -95,8 +95,8 @@ def cut_out(
     image: NDArray[Any],
     columns: range,
     rows: range,
+    convert: Callable[[NDArray[Any]], NDArray[Any]],
     border_type: int = cv2.BORDER_REPLICATE,
-    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
 ) -> NDArray[Any]:
     """Convert a rectangle that touches an image, and copy it with its border into the kernels' `[x, y]` order."""
     height, width = image.shape[:2]
@@ -104,6 +104,10 @@ def cut_out(
     inside = cv2.transpose(convert(image[max(top, 0) : bottom, max(left, 0) : right]))
     overhang = (max(pixels, 0) for pixels in (-left, right - width, -top, bottom - height))
     return cv2.copyMakeBorder(inside, *overhang, border_type)
+
+
+def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:

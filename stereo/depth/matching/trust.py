@@ -1,0 +1,55 @@
+"""Dropping matches that can't be trusted."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from stereo.depth.compiling import kernel
+from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Search, Steps
+from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+
+_MIN_PATCH_PIXELS = 90
+
+_BURNT_OUT = 254 * GREY_LEVEL
+_GLARE = np.ones((5, 5), np.uint8)
+
+# Noise agrees a little by chance, so faint agreement has to hold over a wide window. The cap keeps one strong edge
+# from vouching for the plain paint beside it.
+_AGREEMENT_SIDE = 31
+_AGREEMENT_CAP = 96
+_MIN_MEAN_AGREEMENT = 46
+_SURE_AGREEMENT = 190
+
+
+@kernel
+def keep_mutual(steps: Steps, search: Search, other_steps: Steps, other_search: Search, tolerance: int) -> None:
+    """Keep a match only if the pixel that it points at chose about the same level."""
+    halving = search.stride // 2
+    for x in range(len(steps)):
+        origin = search.first_column + x * search.stride - search.first_disparity - other_search.first_column
+        for y in range(steps.shape[1]):
+            own = np.intp(steps[x, y])
+            place = ((origin * STEPS - own + search.stride * STEPS // 2) // STEPS) >> halving
+            inside = min(max(place, 0), len(other_steps) - 1)
+            other = np.intp(other_steps[np.uintp(inside), y])
+            steps[x, y] = own * ((abs(own - other) <= tolerance) & (other > 0) & (place == inside))
+
+
+def drop_speckles(steps: Steps, stride: int) -> None:
+    cv2.filterSpeckles(steps.view(np.int16), 0, _MIN_PATCH_PIXELS // stride**2, SURFACE_STEPS)
+
+
+def drop_glare(steps: Steps, grey: Grey) -> None:
+    burnt = (grey >= _BURNT_OUT).view(np.uint8)
+    if burnt.any():
+        steps *= cv2.morphologyEx(burnt, cv2.MORPH_OPEN, _GLARE) == 0
+
+
+def drop_blank(disparity: NDArray[np.float32], agreement: Bytes) -> None:
+    """Forget matches that only smoothing supports, with nothing in the images to confirm them."""
+    capped: Any = cv2.threshold(agreement, _AGREEMENT_CAP, 0, cv2.THRESH_TRUNC)[1]
+    blank = (cv2.blur(capped, (_AGREEMENT_SIDE,) * 2) < _MIN_MEAN_AGREEMENT) & (agreement < _SURE_AGREEMENT)
+    np.putmask(disparity, blank, np.nan)
+    agreement *= ~blank

@@ -76,10 +76,15 @@ def judge(calibration: "Calibration", working_distance_m: float | None = None) -
     intervals = parameter_intervals(rig)
     advice, coverage = list(_rig_advice(calibration)), {}
     for index, (name, camera) in enumerate(rig.items()):
-        grid = coverage_grid(bundle.pixels[index][kept[index]], camera.image_size) | blind_cells(camera)
-        coverage[name] = float(grid.mean())
+        visited, blind = coverage_grid(bundle.pixels[index][kept[index]], camera.image_size), blind_cells(camera)
+        coverage[name] = float(visited.sum() / (visited | ~blind).sum())
+        if coverage[name] < GOOD_COVERAGE:
+            regions = ", ".join(empty_regions(visited | blind)[:4]) or "edges"
+            advice.append(
+                f"The board covered {coverage[name]:.0%} of camera {name!r}'s image. Show it at the {regions}."
+            )
         camera_held_out_px = float(np.sqrt(errors[index][kept[index]].mean()))
-        advice += _camera_advice(calibration, index, grid, intervals[name]["fx"], camera_held_out_px)
+        advice += _camera_advice(calibration, index, intervals[name]["fx"], camera_held_out_px)
     depth_error_mm = _depth_error_mm(calibration, working_distance_m, held_out_px / np.sqrt(2))
     notes = tuple(_notes(calibration))
     return Verdict(tuple(advice), notes, held_out_px, coverage, intervals, working_distance_m, depth_error_mm)
@@ -142,16 +147,11 @@ def _rig_advice(calibration: "Calibration") -> Iterator[str]:
         )
 
 
-def _camera_advice(
-    calibration: "Calibration", index: int, grid: np.ndarray, focal: Interval, held_out_px: float
-) -> Iterator[str]:
+def _camera_advice(calibration: "Calibration", index: int, focal: Interval, held_out_px: float) -> Iterator[str]:
     bundle, name = calibration.fit.bundle, calibration.rig.names[index]
     seen = bundle.seen[index]
     if (poses := len(np.unique(calibration.poses[seen]))) < GOOD_POSES:
         yield f"Camera {name!r} saw {poses} different poses of the board. Add at least {GOOD_POSES - poses} more."
-    if grid.mean() < GOOD_COVERAGE:
-        regions = ", ".join(empty_regions(grid)[:4]) or "edges"
-        yield f"The board covered {grid.mean():.0%} of camera {name!r}'s image. Show it at the {regions}."
     if (spread_deg := tilt_spread_deg(bundle.camera_from_board[index, seen])) < GOOD_TILT_SPREAD_DEG:
         yield f"Camera {name!r} saw tilts that span only {spread_deg:.0f} degrees. {TILT_THE_BOARD}"
     elif focal.margin > GOOD_FOCAL_INTERVAL * focal.value:
@@ -176,7 +176,10 @@ def _notes(calibration: "Calibration") -> Iterator[str]:
     for name in rig.names[1:]:
         if rig[name].camera_from_rig.rotation[1, 1] < -0.7:
             yield f"Camera {name!r} is upside down relative to {rig.names[0]!r}."
-    for name in rig:
+    for name, camera in rig.items():
+        corners = np.multiply([[0, 0], [0, 1], [1, 0], [1, 1]], camera.image_size)
+        if camera.lens != "fisheye" and np.isnan(camera.unproject(corners)).any():
+            yield f"The lens model of camera {name!r} ends short of the image's corners, which will get no depth."
         if views := [view for camera, view in calibration.reordered if camera == name]:
             yield f"Camera {name!r}: corner order repaired in {_some(views)}."
     for fault in dict.fromkeys(image.fault for image in calibration.dropped):

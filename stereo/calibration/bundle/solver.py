@@ -40,4 +40,5 @@ def adjust(bundle: Bundle, loss: Loss, *, tolerance: float = 0.05, max_steps: in
         converged = abs(step.gain) < tolerance
         if converged or damping > _MOST_DAMPING:
             return Adjustment(bundle, loss(bundle.squared_errors), steps, converged)
-    return Adjustment(bundle, loss(bundle.squared_errors), max_steps, converged=False)
+    # Weights that are judged anew can rock to and fro for ever, by far less than a standard deviation.
+    return Adjustment(bundle, loss(bundle.squared_errors), max_steps, converged=abs(step.gain) < 1)

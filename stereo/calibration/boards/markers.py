@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 MIN_AGREEMENT = 0.85
 MIN_PAIRS = 2
+WINDOW_PX = 9
 
 
 def marker_squares(ids: NDArray[np.intp], columns: int, starts_with_marker: bool) -> NDArray[np.intp]:
@@ -78,7 +79,7 @@ def find_neighbours(
     # Otherwise a marker is merged with the outline of the square around it, which can't be read.
     settings.minMarkerDistanceRate = 0.03
     # One window is enough, since the search runs on the image at several sizes.
-    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 13
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = WINDOW_PX
     outlines, ids, _ = cv2.aruco.ArucoDetector(dictionary, settings).detectMarkers(~grey if inverted else grey)
     corners = np.reshape(outlines, (-1, 4, 2)) @ np.array([1, 1j])
     ids = np.ravel(() if ids is None else ids).astype(np.intp)

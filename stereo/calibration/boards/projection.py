@@ -44,13 +44,12 @@ def corner_bias_px(project: Projection, plane_m: Floats, reach_m: Floats) -> Flo
     """Find how far straight lines, fitted to two curved edges, cross from the true corner.
 
     Args:
-        reach_m: (N, 2) how far each way the row's edge and the column's were fitted.
+        reach_m: (N, 2) the root mean square distance at which the row's edge and the column's were fitted.
     """
     steps = np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])[:, None]
     around = project(plane_m + steps * reach_m) @ [1, 1j]
     centre, ahead, behind = around[0], around[1:3], around[3:]
-    # A parabola's mean is a third of its height at the ends. The fit's slope of light takes up some of the ends' share.
-    tangents, bows = ahead - behind, ((ahead + behind) / 2 - centre) * 0.29
+    tangents, bows = ahead - behind, (ahead + behind) / 2 - centre
     aside = (tangents.conj() * bows).imag
     bias = (aside[0] * tangents[1] - aside[1] * tangents[0]) / (tangents[0].conj() * tangents[1]).imag
     return np.column_stack([bias.real, bias.imag])

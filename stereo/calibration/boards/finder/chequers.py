@@ -6,15 +6,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards.finder.lattice import CONTRAST, POSITION, Lattice, grow, place, probe
-from stereo.calibration.boards.finder.pyramid import SMALLEST_SIDE_PX, Pyramid, kernel, length, rescale
+from stereo.calibration.boards.finder.pyramid import (
+    SMALLEST_SIDE_PX,
+    Pyramid,
+    cross,
+    kernel,
+    length,
+    level_for,
+    rescale,
+    sample,
+)
 from stereo.calibration.boards.finder.seeds import find_crossings, square_at
 
 CLEAR = 0.4
 """The share of a chessboard's square that is taken to be plain from each corner."""
-MAX_SEEDS_A_LEVEL = 150
+MAX_SEEDS_A_LEVEL = 100
 MIN_CORNERS = 8
+MIN_SQUARE_CONTRAST = 0.4
 MIN_MARKER_IMAGE_PX = 600
 MIN_MARKER_PROMISE = 16
+
+# The outer ones stop short of the middle, since a board's outer squares are often cut.
+_SQUARE_OFFSETS = (-1.35, -0.5, 0.5, 1.35)
 
 
 def find_chequers(pyramid: Pyramid, longest_side: int) -> Iterator[Lattice]:
@@ -63,6 +76,34 @@ def grow_from(
 
 
 @kernel
+def _chequer_sign(pyramid: Pyramid, corner: complex, along: complex, down: complex) -> float:
+    """Give the sign of a corner's contrast, if it is one of the four in a block of 3 x 3 squares; otherwise 0.
+
+    Noise and clutter are full of crossings. This turns nearly all of them away before the costly growing.
+    """
+    level = level_for(cross(along, down) / max(length(along), length(down)) / 3)
+    squares = np.empty((4, 4))
+    for row in range(4):
+        for column in range(4):
+            point = corner + along * _SQUARE_OFFSETS[column] + down * _SQUARE_OFFSETS[row]
+            squares[row, column] = sample(pyramid[level], rescale(point, 1 / (1 << level))) * (
+                1 - (row + column) % 2 * 2
+            )
+    # With every second square negated, each two neighbours add up to the contrast.
+    contrast = (squares[1, 1] + squares[1, 2] + squares[2, 1] + squares[2, 2]) / 2
+    for top, left in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        weakest = 1.0
+        for line in range(3):
+            for step in range(2):
+                beside = squares[top + line, left + step] + squares[top + line, left + step + 1]
+                below = squares[top + step, left + line] + squares[top + step + 1, left + line]
+                weakest = min(weakest, beside / contrast, below / contrast)
+        if abs(contrast) > 1 and weakest > MIN_SQUARE_CONTRAST:
+            return 1.0 if contrast > 0 else -1.0
+    return 0.0
+
+
+@kernel
 def _grow_next(pyramid: Pyramid, level: int, seeds: NDArray[np.int64], canvas: Lattice) -> NDArray[np.intp]:
     """Grow seeds on the empty canvas until one gives a chequer, and give its cells. Spent seeds get promise 0."""
     middle, scale = len(canvas) // 2, float(1 << level)
@@ -76,9 +117,8 @@ def _grow_next(pyramid: Pyramid, level: int, seeds: NDArray[np.int64], canvas: L
         if along == 0:
             continue
         centre, along, down = rescale(centre, scale), along * scale, down * scale
-        position, contrast = probe(pyramid, centre, along, down, 1.0, CLEAR)
-        if contrast == 0:
-            position, contrast = probe(pyramid, centre, along, down, -1.0, CLEAR)
+        sign = _chequer_sign(pyramid, centre, along, down)
+        position, contrast = probe(pyramid, centre, along, down, sign, CLEAR) if sign else (centre, 0.0)
         if contrast == 0:
             continue
         place(canvas, middle, middle, (position, along, down), contrast)

@@ -64,7 +64,7 @@ def _round_blobs(mask: NDArray[np.uint8]) -> tuple[Complex, Floats, Floats]:
             area = moments["m00"]
             xx, xy, yy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
             spread = max(xx * yy - xy**2, 1e-9) ** 0.5
-            if area > 0.95 * 4 * np.pi * spread and xx + yy < 5 * spread:
+            if area > 0.9 * 4 * np.pi * spread and xx + yy < 5 * spread:
                 # The outline runs through the outer pixels' centres.
                 blobs.append((moments["m10"] / area, moments["m01"] / area, area + len(outline) / 2, xx, xy, yy))
     table = np.reshape(blobs, (-1, 6))
@@ -155,6 +155,6 @@ def _measure_dot(
         total = float(cover.sum()) + 1e-9
         centre += complex(cover.sum(axis=0) @ x, cover.sum(axis=1) @ y[:, 0]) / total
         radius = min((total / np.pi / cell_area) ** 0.5, 0.47)
-    is_round = np.abs(cover - (distance < radius)).sum() < 0.1 * total + 2 * total**0.5
+    is_round = np.count_nonzero((cover > 0.5) != (distance < radius)) < 0.1 * total + 2 * total**0.5
     is_whole = max(cover[[0, -1]].max(), cover[:, [0, -1]].max()) < 0.5
     return (centre.real, centre.imag) if is_round and is_whole else (np.nan, np.nan)

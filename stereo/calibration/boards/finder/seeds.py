@@ -9,7 +9,7 @@ TILE_PX = 16
 RADIUS_PX = 3
 MIN_RESPONSE = 3
 MIN_SYMMETRY = 0.8
-MAX_EDGE_PX = 48
+MAX_EDGE_STRIDES = 20
 
 _HALF_RING = np.exp(1j * np.pi * np.arange(8) / 8) * RADIUS_PX
 _RING_X, _RING_Y = np.rint(_HALF_RING.real).astype(np.intp), np.rint(_HALF_RING.imag).astype(np.intp)
@@ -92,7 +92,8 @@ def _follow_edge(image: Grey, start: complex, direction: complex, contrast: floa
         contrast: How much lighter the edge's right side is than its left.
     """
     step, last_step, last_side = 2 * direction, 2 * direction, 1.0
-    for _ in range(MAX_EDGE_PX):
+    stride = 1.0
+    for _ in range(MAX_EDGE_STRIDES):
         right, left = sample(image, start + step + 1.5j * direction), sample(image, start + step - 1.5j * direction)
         side = (right - left) / contrast
         if side < -0.3:
@@ -104,7 +105,8 @@ def _follow_edge(image: Grey, start: complex, direction: complex, contrast: floa
             last_step, last_side = step, side
         elif length(step - last_step) > 3 + length(last_step) / 2:
             break
-        step += direction
+        step += direction * stride
+        stride *= 1.07
     return 0j
 
 

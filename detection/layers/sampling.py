@@ -14,9 +14,9 @@ def _grouped(values: Tensor, groups: int) -> Tensor:
 
 
 def _grid(x: Tensor, y: Tensor, values: Tensor) -> Tensor:
-    """Turn (images, groups, ...) pixel positions in `values` into what `grid_sample` takes."""
+    """Turn pixel positions in `values` into what `grid_sample` takes."""
     height, width = values.shape[2:]
-    return torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1).flatten(0, 1)
+    return torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1)
 
 
 def _as_layout_of(values: Tensor, model: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ class DySample(nn.Module):
         images, channels, height, width = values.shape
         dx, dy = (0.25 * F.pixel_shuffle(self.offsets(values).float().contiguous(), 2)).chunk(2, 1)
         x, y = (_steps(2 * side, values) / 2 - 0.25 for side in (width, height))
-        grid = _grid(x + dx, y[:, None] + dy, values)
+        grid = _grid(x + dx, y[:, None] + dy, values).flatten(0, 1)
         sampled = F.grid_sample(_grouped(values, dx.shape[1]), grid, padding_mode="border", align_corners=False)
         return _as_layout_of(sampled.reshape(images, channels, 2 * height, 2 * width), values)
 
@@ -62,15 +62,12 @@ class DeformableTaps(nn.Module):
 
     def forward(self, values: Tensor) -> Taps:
         predicted = self.offsets(values).to(torch.float32, memory_format=torch.contiguous_format)
-        planes = predicted.unflatten(1, (-1, 3 * TAPS)).unbind(2)
-        x, y = _steps(values.shape[3], values), _steps(values.shape[2], values)[:, None]
-        return [
-            (
-                _grid(planes[2 * k] + (x + k // 3 - 1), planes[2 * k + 1] + (y + k % 3 - 1), values),
-                planes[2 * TAPS + k].flatten(0, 1)[:, None],
-            )
-            for k in range(TAPS)
-        ]
+        height, width = values.shape[2:]
+        offsets, weights = predicted.reshape(-1, 3 * TAPS, height, width).split([2 * TAPS, TAPS], 1)
+        tap = torch.arange(TAPS, device=values.device)[:, None, None]
+        x = offsets[:, 0::2] + (_steps(width, values) + (tap // 3 - 1))
+        y = offsets[:, 1::2] + (_steps(height, values)[:, None] + (tap % 3 - 1))
+        return list(zip(_grid(x, y, values).unbind(1), weights.split(1, 1), strict=True))
 
 
 def deformable_sum(values: Tensor, taps: Taps) -> Tensor:

@@ -47,7 +47,10 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     trained.head.change_classes(_places(dataset.class_names, card.class_names))
     if recipe.prune:
         prune(trained, recipe.prune)  # What is left must change a good deal to make up for the loss.
-    return Start(trained, card.preset, None if recipe.prune else trained, card)
+        return Start(trained, card.preset, None, card)
+    # A new class may be something that the network has learnt to ignore, which gentle steps don't undo.
+    knows_all = set(dataset.class_names) <= set(card.class_names)
+    return Start(trained, card.preset, trained if knows_all else None, card)
 
 
 def _places(names: Sequence[str], known: Sequence[str]) -> list[int | None]:

@@ -21,6 +21,10 @@ from detection.training.learner import Learner
 def first_gradients(data, hardware):
     torch.manual_seed(0)
     network = Network(configure("mdcaf-n", width=0.125), num_classes=2)
+    with torch.no_grad():  # Frozen statistics must fit the weights, or the features fade to nothing.
+        for norm in (layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+            norm.momentum = 1.0
+        network(torch.rand(4, 3, 128, 128))
     samples, recipe = load_dataset(data).train, Recipe(batch=5)
     batches = Batches(samples, choose_framing(samples, recipe), recipe, 0.5, hardware.rank, hardware.world)
     Learner(network, hardware, freeze_norm=True).backpropagate(*batches[0])
@@ -41,7 +45,7 @@ def test_two_processes_learn_as_one_does_from_the_joint_batch(squares, tmp_path)
         for worker in workers:
             worker.kill()
     for rank in "01":
-        torch.testing.assert_close(load_file(tmp_path / rank), alone, atol=1e-5, rtol=1e-5)
+        torch.testing.assert_close(load_file(tmp_path / rank), alone, atol=1e-5, rtol=0)
     run, _ = Run.load(tmp_path / "run")
     assert (run.finished, len(run.history)) == (True, 2)
 

@@ -68,6 +68,7 @@ class _Part:
     signature: str
     evidence: Evidence
     alerts: tuple[Alert, ...]
+    """Those that no spool has taken yet."""
 
 
 _PART = TypeAdapter(_Part)
@@ -82,7 +83,7 @@ class _Job:
     cameras: Mapping[str, str] | None
 
     def __call__(self, inspector: Inspector) -> _Part:
-        survey, alerts = Survey(inspector.rules, self.asset, self.signature, inspector.whole_depth), []
+        survey, alerts = Survey(inspector, self.asset, self.signature), []
         try:
             recording = Recording(self.folder, split=self.split, cameras=self.cameras)
             survey.poses = stored_poses(recording)
@@ -91,13 +92,17 @@ class _Job:
             alerts += survey.close()
         except (InputError, OSError) as error:
             alerts += survey.add_problem(Problem(cause="unreadable", reason=storable(error)))
+        except Exception as error:
+            alerts += survey.add_problem(
+                Problem(cause="stopped", reason=f"Inspecting it failed: {storable(repr(error))}")
+            )
         return _Part(signature=self.signature, evidence=survey.evidence(), alerts=tuple(alerts))
 
     def lost(self, reason: str) -> _Part:
-        """The outcome when the job could not run. No signature matches it, so the next run tries again."""
+        """The outcome when the job could not run."""
         problem = Problem(cause="stopped", reason=reason)
         alert = Alert.of_problem(stable_id(self.signature, self.asset, "stopped"), self.asset, problem)
-        return _Part(signature="", evidence=Evidence.of_failure(self.asset, problem), alerts=(alert,))
+        return _Part(signature=self.signature, evidence=Evidence.of_failure(self.asset, problem), alerts=(alert,))
 
 
 def inspect_archive(
@@ -114,7 +119,7 @@ def inspect_archive(
 ) -> Inspection:
     """Inspect each recording as an asset named after its folder, and write one report.
 
-    Running it again with the same settings resumes: only recordings that are new, changed or unfinished are
+    Running it again with the same settings resumes: only recordings that are new, changed, unfinished or bad are
     inspected. A bad recording is listed as not inspected. A `poses.json` in a recording gives the rig's poses.
 
     Args:
@@ -152,7 +157,9 @@ def inspect_archive(
         parts[file] = part
         delivery.send(part.alerts, frames=sum(asset.frames_inspected for asset in part.evidence.assets))
         try:
-            write_file(file, _PART.dump_json(part), overwrite=True)
+            write_file(
+                file, _PART.dump_json(replace(part, alerts=()) if delivery.all_spooled else part), overwrite=True
+            )
         except OSError as error:
             logger.warning("Can't save progress in %s: %s. The inspection goes on.", kept, error.strerror)
     return delivery.finish(
@@ -170,4 +177,6 @@ def _finished(file: Path, job: _Job) -> _Part | None:
         part = _PART.validate_json(file.read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-    return part if part.signature == job.signature else None
+    # A share that was down, or a machine short of memory, may serve this time.
+    failed = any(one.cause in ("unreadable", "stopped") for asset in part.evidence.assets for one in asset.problems)
+    return part if part.signature == job.signature and not failed else None

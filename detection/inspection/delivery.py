@@ -37,6 +37,7 @@ class Delivery:
         self._scale_checked = rig.scale_check.checked_at if rig.scale_check else None
         self._expected = list(rules.tags.assets.values()) if rules.tags else []
         self._unsent: deque[Alert] = deque()
+        self._raised: set[str] = set()
         self._refusal: SpoolError | None = None
         self._saved_s, self._saving_s, self._news = time.monotonic(), 0.0, False
 
@@ -48,6 +49,7 @@ class Delivery:
         if frames:
             self._alerts.count_frames(frames)
         self._unsent += alerts
+        self._raised |= {alert.id for alert in alerts}
         try:
             while self._unsent:
                 self._alerts.send(self._unsent[0])
@@ -57,12 +59,20 @@ class Delivery:
                 logger.warning("%s New alerts wait in memory.", error)
             self._refusal = error
 
+    @property
+    def all_spooled(self) -> bool:
+        """Whether there is a broker, and every alert so far is safe in its spool."""
+        return self._alerts is not None and not self._unsent
+
+    def catch_up(self, evidence: Evidence) -> None:
+        """Raise the alert of any defect that Ctrl-C caught between tracking and sending."""
+        self.send(Alert.of_finding(one) for one in evidence.findings if one.severity and one.id not in self._raised)
+
     def checkpoint(self, parts: Callable[[], list[Evidence]]) -> None:
         """Write a live run's report so far, in at most a tenth of its time."""
         started_s = time.monotonic()
-        if started_s - self._saved_s > max(
-            CHECKPOINT_AFTER_NEWS_S if self._news else CHECKPOINT_S, 10 * self._saving_s
-        ):
+        due_s = CHECKPOINT_AFTER_NEWS_S if self._news else CHECKPOINT_S
+        if started_s - self._saved_s > max(due_s, 10 * self._saving_s):
             try:
                 self.save(parts(), finished=False)
             except UnsavedError as error:

@@ -157,6 +157,10 @@ class Alert:
     detail: Finding | Problem | Asset
 
     @staticmethod
+    def of_finding(finding: Finding) -> "Alert":
+        return Alert(id=finding.id, kind="finding", asset=finding.asset, text=str(finding), detail=finding)
+
+    @staticmethod
     def of_problem(alert_id: str, asset: str, problem: Problem) -> "Alert":
         text = f"{asset}, not inspected: {problem.reason}"
         return Alert(id=alert_id, kind="not-inspected", asset=asset, text=text, detail=problem)

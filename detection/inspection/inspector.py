@@ -1,7 +1,6 @@
 """From frame sets to located findings."""
 
 import hashlib
-import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -83,7 +82,6 @@ class Inspector:
         self.box_error = next(error for error in (box_error, measured, ASSUMED_BOX_ERROR) if error is not None)
         self._needs_depth = bool(getattr(detector, "needs_depth", False))
         self._find_tags = self.rules.tags and TagFinder(self.rules.tags)
-        self._matching = threading.Lock()
         self.frames_dropped = 0
         """How many live frame sets the latest stream passed over."""
 
@@ -136,21 +134,22 @@ class Inspector:
 
     def _match(self, result: FrameResult, boxes: NDArray[np.float64] | None) -> DepthMap:
         assert result.rectified is not None
-        with self._matching:
-            return self.estimator(result.rectified, boxes=boxes)
+        return self.estimator(result.rectified, boxes=boxes)
 
     def _prepare(self, frames: Mapping[str, Image]) -> FrameResult:
         frames = frames if isinstance(frames, FrameSet) else FrameSet(frames)
         key, names = storable(frames.key), self.estimator.rectify.names
         if 0 < len(absent := [name for name in names if name not in frames]) < len(names):
             return _spoiled(key, "dead camera", f"Camera {absent[0]!r} gave no image.")
+        if not self._needs_depth:
+            frames = _grey_but_for(frames, names[0])
         rectified = self.estimator.rectify(frames)
+        grey_pairs = (replace(pair, first=to_grey(pair.first)) for pair in rectified.to_match)
+        rectified = replace(rectified, to_match=tuple(grey_pairs))
         glances = {name: Glance.at(to_uint8(to_grey(frames[name]), frames.info[name].bit_depth)) for name in names}
         if fault := find_fault(glances, self.rules.quality):
             name, cause, account = fault
-            return _spoiled(
-                key, cause, f"Camera {name!r} {account}.", to_uint8(frames[name], frames.info[name].bit_depth)
-            )
+            return _spoiled(key, cause, f"Camera {name!r} {account}.", glances[name].grey)
         bit_depth = frames.info[names[0]].bit_depth
         image = to_uint8(rectified.image, bit_depth)
         if drift := find_drift(rectified):
@@ -220,6 +219,14 @@ class Inspector:
             tags=tuple(tags.values()),
             depth=depth,
         )
+
+
+def _grey_but_for(frames: FrameSet, name: str) -> FrameSet:
+    """Drop the colour that only matching would see, which makes rectifying cheaper."""
+    images = {
+        other: to_grey(one) if other != name and np.shape(one)[2:] == (3,) else one for other, one in frames.items()
+    }
+    return FrameSet(images, key=frames.key, info=frames.info, pattern=frames.pattern)
 
 
 def _frozen_camera(earlier: FrameResult, now: FrameResult) -> str | None:

@@ -1,5 +1,6 @@
 """From sources to a written report, with alerts on the way."""
 
+import logging
 import uuid
 from collections.abc import Iterable, Mapping, Sized
 from contextlib import closing
@@ -24,6 +25,8 @@ from stereo.support.progress import progress
 if TYPE_CHECKING:
     from detection.inspection.alerts import Alerts
 
+
+logger = logging.getLogger(__name__)
 
 Frames = Iterable[Mapping[str, Image]]
 DEFAULT_TITLE = "Inspection report"
@@ -56,20 +59,17 @@ def run_inspection(
     refuse_existing(output, overwrite=overwrite)
     delivery = Delivery(output, inspector.estimator.rig, inspector.rules, title, alerts)
     sources = source if isinstance(source, Mapping) else {asset or default_asset(source): source}
-    if not sources:
-        raise InputError("There is nothing to inspect. Give at least one source.")
+    if not sources or any(hasattr(frames, "dtype") for frames in sources.values()):
+        raise InputError("Give a source of frame sets, such as a Recording or [frames], or one for each asset.")
     parts: list[Evidence] = []
-    origins = []
+    origins, nothing_readable = [], True
     for name, frames in sources.items():
         origins.append(origin_of(frames))
-        survey = Survey(
-            inspector.rules, storable(name), origins[-1], inspector.whole_depth, poses or stored_poses(frames)
-        )
+        survey = Survey(inspector, storable(name), origins[-1], poses or stored_poses(frames))
         parts.append(_deliver_source(inspector, frames, survey, delivery, parts))
-    problems = [problem for part in parts for one in part.assets for problem in one.problems]
-    inspected = sum(one.frames_inspected for part in parts for one in part.assets)
-    if not inspected and all(problem.cause == "unreadable" for problem in problems):
-        raise InputError(problems[0].reason)
+        nothing_readable &= survey.nothing_readable
+    if nothing_readable:
+        raise InputError(parts[0].assets[0].problems[0].reason)
     return delivery.finish(parts, stable_id(*origins))
 
 
@@ -86,11 +86,16 @@ def _deliver_source(
         total = None if live else len(source) if isinstance(source, Sized) else getattr(source, "count", None)
         for alerts in progress(survey_source(inspector, source, survey), f"Inspecting {survey.asset}", total):
             delivery.send(alerts, frames=1)
+            if live and survey.nothing_readable:
+                break
             if live:
+                for alert in alerts:
+                    logger.info("%s", alert.text)
                 delivery.checkpoint(so_far)
     except KeyboardInterrupt:
         if not live:
             raise
+        delivery.catch_up(survey.evidence())
     except Exception as error:
         if live:  # Its frames can't be read again, so save what they showed.
             delivery.send(survey.add_problem(Problem(cause="stopped", reason=f"The run failed: {storable(error)}")))

@@ -1,6 +1,6 @@
 """The running account of an inspection: what each asset showed, and what could not be looked at."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.inspection.findings import Alert, Asset, Cause, Finding, Problem, stable_id
-from detection.inspection.inspector import FrameResult
+from detection.inspection.inspector import FrameResult, Inspector
 from detection.inspection.poses import AssetPose, Tag, nearest_asset
 from detection.inspection.quality import same_view
 from detection.inspection.report.evidence import Evidence
 from detection.inspection.report.pictures import Crop, View
-from detection.inspection.rules import Rules
 from detection.inspection.tracking import Track, Tracker
-from stereo.depth import DepthMap
 from stereo.geometry import Camera, Pose
 from stereo.support.errors import InputError
 
@@ -41,20 +39,12 @@ class Survey:
     Args:
         asset: The name of whatever no tag names.
         origin: Tells this source from every other, for the ids of alerts that no image stands behind.
-        whole_depth: Gives a result's depth over the whole image, for the 3D view.
         poses: `asset_from_rig` by frame key.
     """
 
-    def __init__(
-        self,
-        rules: Rules,
-        asset: str,
-        origin: str,
-        whole_depth: Callable[[FrameResult], DepthMap],
-        poses: Mapping[str, Pose] | None = None,
-    ) -> None:
-        self._rules, self.asset, self._origin = rules, asset, origin
-        self._whole_depth, self.poses = whole_depth, poses or {}
+    def __init__(self, inspector: Inspector, asset: str, origin: str, poses: Mapping[str, Pose] | None = None) -> None:
+        self._rules, self.asset, self._origin = inspector.rules, asset, origin
+        self._whole_depth, self.poses = inspector.whole_depth, poses or {}
         self._accounts: dict[str, _Account] = {}
         self._viewpoint = 0
         self._anchor: NDArray[np.uint8] | None = None
@@ -63,6 +53,12 @@ class Survey:
         self._unusable_frames = 0
         self._any_posed = False
         self._latest_key: str | None = None
+
+    @property
+    def nothing_readable(self) -> bool:
+        """Whether frame sets have come, and each was damaged or didn't fit the rig."""
+        causes = {cause for account in self._accounts.values() for cause in account.problems}
+        return self._anchor is None and causes == {"unreadable"}
 
     def _in_view(self) -> list[_Account]:
         names = list(self._tags) or [self.asset]
@@ -135,9 +131,7 @@ class Survey:
                 account.crops[finding.id] = Crop.of(sighting, result.image, result.depth)
             if track.confirmed and finding.severity is not None and finding.id not in account.alerted:
                 account.alerted.add(finding.id)
-                alerts.append(
-                    Alert(id=finding.id, kind="finding", asset=account.name, text=str(finding), detail=finding)
-                )
+                alerts.append(Alert.of_finding(finding))
         if alerts and (self._viewpoint in account.views or len(account.views) < MAX_VIEWS_PER_ASSET):
             account.views[self._viewpoint] = View.of_depth(account.name, result.key, self._whole_depth(result))
         elif account.plain_view is None:

@@ -124,10 +124,11 @@ class Tracker:
         Args:
             in_view: Whether this frame is known to show a position in the asset's frame.
         """
-        reachable = []
+        reachable: list[Track] = []
+        closed: list[Track] = []
         for track in self._open:
             out_of_reach = track.viewpoint != viewpoint and track.finding.position_in_asset_m is None
-            (self._closed if out_of_reach else reachable).append(track)
+            (closed if out_of_reach else reachable).append(track)
         costs = np.array([[track.mismatch(sighting, viewpoint) for track in reachable] for sighting in sightings])
         costs = costs.reshape(len(sightings), len(reachable))
         matches = {
@@ -142,7 +143,7 @@ class Tracker:
                 reachable.append(Track(sighting, viewpoint))
             touched.append(reachable[matches.get(index, -1)])
 
-        self._open = []
+        kept = []
         for track in reachable:
             position = track.finding.position_in_asset_m
             if track not in touched and (track.viewpoint == viewpoint or (position is not None and in_view(position))):
@@ -150,5 +151,7 @@ class Tracker:
             needed = self._rules.for_class(track.finding.label).confirm_frames
             track.confirmed = track.seen >= needed
             if track.confirmed or track.missed < needed:
-                self._open.append(track)
+                kept.append(track)
+        self._closed += closed
+        self._open = kept
         return touched

@@ -57,7 +57,7 @@ def render_page(inspection: Inspection, evidence: Evidence) -> str:
         severities=Counter(finding.severity for finding in defects),
         labels=labels,
         views=views,
-        crops={key: evidence.crops[key] for key in list(numbered)[:MAX_CROPS]},
+        crops={key: evidence.crops[key] for key in list(numbered)[:MAX_CROPS] if key in evidence.crops},
         ranks=_RANKS,
     )
 

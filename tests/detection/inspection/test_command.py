@@ -13,6 +13,7 @@ import stereo
 from detection import Detector
 from detection.cli import app
 from detection.inspection import Inspection, find_recordings
+from stereo.formats.images import to_grey, to_rgb8
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def run(tmp_path, monkeypatch, estimator, oracle, looked_at):
     monkeypatch.chdir(tmp_path)
     estimator.rig.save("rig.json")
     Path("model.onnx").write_text("weights")
-    monkeypatch.setattr(Detector, "load", lambda path: lambda image: looked_at.append(1) or oracle(image))
+    monkeypatch.setattr(Detector, "load", lambda path: lambda image: looked_at.append(1) or oracle(to_rgb8(image)))
     fixed = ["--rig", "rig.json", "--model", "model.onnx", "-o", "out"]
     return lambda *arguments: CliRunner().invoke(app, ["inspect", *fixed, *arguments], catch_exceptions=False)
 
@@ -92,6 +93,20 @@ def test_on_a_full_disk_the_findings_go_to_stdout(run, faulty, monkeypatch):
     assert "No space left on device" in result.stderr
 
 
+def test_live_cameras_are_inspected_and_a_rig_that_is_not_theirs_stops_the_run(run, faulty):
+    options = ["--basler", "left=0815-0000", "--basler", "right=0815-0001", "--exposure", "1ms"]
+    for name, image in faulty.frames.items():
+        stereo.write_image(f"{name}/0.png", to_grey(image))
+        played = {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": Path(name).resolve()}
+        options += [word for node, value in played.items() for word in ("--set", f"{name}.{node}={value}")]
+    assert "was calibrated at 560x420" in run(*options, "--region", "320x240+0+0").stderr
+    assert not Path("out").exists()
+
+    assert run(*options, "--region", "560x420+0+0", "--frames", "12", "--asset", "bay 1").exit_code == 0
+    assert [finding.asset for finding in found().findings] == ["bay 1"] * 3
+    assert found().assets[0].frames_inspected + found().frames_dropped >= 12
+
+
 def test_an_archive_survives_bad_recordings_and_resumes(run, faulty, sound, looked_at):
     for name, shot in {"a": faulty, "b": sound, "c": sound}.items():
         save(f"site/{name}", shot.frames)
@@ -114,13 +129,13 @@ def test_an_interrupted_archive_goes_on_where_it_stopped(run, sound, oracle, loo
     def until_the_third(image):
         looked_at.append(1)
         if len(looked_at) == 3:
-            raise stereo.RigsightError("Stopped.")
+            raise KeyboardInterrupt
         return oracle(image)
 
     for name in "abc":
         save(f"site/{name}", sound.frames)
     monkeypatch.setattr(Detector, "load", lambda path: until_the_third)
-    assert run("site").exit_code == 1
+    assert run("site").exit_code != 0
     assert run("site").exit_code == 0
     assert (len(looked_at), len(found().assets)) == (4, 3)
 

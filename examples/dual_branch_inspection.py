@@ -29,6 +29,6 @@ detection.train("dual-data", "dual-run", model="dual-r50", overwrite=True, **set
 inspector = detection.Inspector(estimator, detection.Detector.load("dual-run"))
 for frames in SimulatedSource(rig, [cabinet_scene(count, cables=3)]):
     findings = inspector(frames).findings
-    print(len(findings), "findings on an unseen cabinet")
+    print(len(findings), "findings on an unseen cabinet", "" if "--full" in sys.argv else "(noise, after one step)")
     for finding in findings[:5]:
         print(finding.label, finding.position_in_rig_m, finding.size_m)

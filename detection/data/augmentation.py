@@ -3,6 +3,7 @@
 Every geometric step moves all channels together, so stereo input stays aligned.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -42,6 +43,11 @@ class ScaledImages:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def pixels(self) -> list[float]:
+        """Each image's area at its scale."""
+        return [math.prod(sample.size) * scale**2 for sample, scale in zip(self.samples, self.scales, strict=True)]
+
     def fill(self) -> None:
         """Read ahead, so that loader processes inherit the cache and a damaged image is found at once."""
         for index in progress(range(len(self)), "Reading images"):
@@ -77,6 +83,8 @@ class Augmentation:
     """The chance that a crop is made to hold an object, which a random crop of a large image seldom does."""
     overview: float = 0.0
     """The chance of showing a large image whole, as the whole-image pass of tiled prediction does."""
+    one_source: bool = False
+    """Cut all parts of a Mosaic from one image, because reading four large ones would outlast learning from them."""
 
     def __call__(self, index: int, rng: Generator) -> Example:
         example = self._compose(index, rng)
@@ -87,9 +95,9 @@ class Augmentation:
 
     def _compose(self, index: int, rng: Generator) -> Example:
         width, height = self.size
-        channels = self.images[index].image.shape[2]
-        canvas = np.empty((height, width, channels), np.uint8)
-        canvas[:] = np.tile(padding(channels), (width, 1))
+        own = self.images[index]
+        canvas = np.empty((height, width, own.image.shape[2]), np.uint8)
+        canvas[:] = np.tile(padding(own.image.shape[2]), (width, 1))
         whole = rng.random() < self.overview
         regions = [(0, 0, width, height)]
         if not whole and rng.random() < self.mosaic:
@@ -97,8 +105,9 @@ class Augmentation:
             regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
         indices = rng.permutation([index, *rng.integers(len(self.images), size=len(regions) - 1)])
         labels = []
-        for (left, top, right, bottom), source in zip(regions, indices.tolist(), strict=True):
-            pasted = self._paste(self.images[source], canvas[top:bottom, left:right], whole, rng)
+        for (left, top, right, bottom), other in zip(regions, indices.tolist(), strict=True):
+            source = own if other == index or self.one_source else self.images[other]
+            pasted = self._paste(source, canvas[top:bottom, left:right], whole, rng)
             labels.append((pasted.xyxy + np.array([left, top] * 2, np.float32), pasted.class_ids, pasted.presence))
         return Example(canvas, *(np.concatenate(parts) for parts in zip(*labels, strict=True)))
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from detection.card import STRIDE, ModelCard
-from detection.data.augmentation import Augmentation, ScaledImages
+from detection.card import COLOUR_CHANNELS, STRIDE, ModelCard
+from detection.data.augmentation import CACHE_BYTES, Augmentation, ScaledImages
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, input_size_for
 from detection.training.assigner import Targets
@@ -67,7 +67,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
         self.recipe, self.rank, self.world = recipe, rank, world
         self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples])
         size = (recipe.crop, recipe.crop) if recipe.crop else framing.input_size
-        crops = np.median([math.prod(s.size) * framing.scale(s) ** 2 for s in samples]) / math.prod(size)
+        crops = float(np.median(self.images.pixels)) / math.prod(size)
         outgrown = framing.fixed_scale and any(
             ((s.xyxy[:, 2:] - s.xyxy[:, :2]) * framing.scale(s) > np.divide(size, 2)).any() for s in samples
         )
@@ -82,6 +82,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             flips=recipe.flips,
             focus=0.5 if crops >= 2 else 0.0,
             overview=0.2 if outgrown else 0.0,
+            one_source=crops >= 4 and COLOUR_CHANNELS * sum(self.images.pixels) > CACHE_BYTES,
         )
         self.start_epoch(0)
 

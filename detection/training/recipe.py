@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
 
 from detection.card import MAX_INPUT_SIZE, STRIDE
+from detection.models.imagenet import PRETRAINED
 from detection.presets import DEFAULT_PRESET, configure, first_problem
 from stereo.support.errors import InputError
 
@@ -58,5 +59,10 @@ def read_recipe(settings: dict[str, Any]) -> Recipe:
         raise InputError("Pruning needs a trained model. Name its run with --start (start= in Python).")
     if recipe.start and recipe.model:
         raise InputError("A run that starts from a trained model keeps that model's design. Leave the preset out.")
-    configure(recipe.model or DEFAULT_PRESET, **recipe.switches)
+    if recipe.start is None:
+        backbone = configure(recipe.model or DEFAULT_PRESET, **recipe.switches).backbone
+        if isinstance(recipe.imagenet, Path) and backbone not in PRETRAINED:
+            raise InputError(
+                f"The {backbone} backbone takes no ImageNet weights. Choose the preset mobile or dual-r50."
+            )
     return recipe

@@ -64,6 +64,8 @@ def train(
     recipe = resumed_recipe(earlier, settings) if earlier else read_recipe(settings)
     if output.is_file():
         raise InputError(f"{output} is a file. Give the name of a folder to write into.")
+    if {recipe.start, recipe.teacher} & {output.resolve(), output.resolve() / MODEL_NAME}:
+        raise InputError(f"{output} holds the model that this run learns from. Choose another folder to write into.")
     refuse_existing(output, overwrite=overwrite or resume)
 
     dataset = (
@@ -158,7 +160,8 @@ class _Trainer:
         run.finished = True
         if leads:
             if self.dataset.val:
-                detections = detect_all(*load_model(self.output), self.dataset.val)
+                network, card = load_model(self.output)
+                detections = detect_all(network.to(self.hardware.device), card, self.dataset.val)
                 run.validation = score(self.dataset.val, detections, self.card.class_names)
             run.save(self.output)
         return self.hardware.from_leader(run)

@@ -46,6 +46,11 @@ def test_a_mosaic_shows_several_images(images):
     assert np.mean([len(draw(0, np.random.default_rng(seed)).xyxy) for seed in range(10)]) > 3.5
 
 
+def test_a_mosaic_of_one_source_reads_no_other_image(images):
+    draw = Augmentation(images, (256, 256), focus=1, one_source=True)
+    assert draw(1, np.random.default_rng(0)).class_ids.tolist() == [1] * 4
+
+
 @given(SEEDS)
 def test_colour_changes_treat_both_cameras_alike_and_leave_depth_alone(seed):
     rng = np.random.default_rng(seed)

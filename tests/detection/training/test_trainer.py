@@ -85,6 +85,11 @@ def test_resume_refuses_other_settings_and_other_data(squares, interrupted):
         train(replace(dataset, train=dataset.train[1:]), interrupted, resume=True)
 
 
+def test_a_run_never_replaces_the_model_that_it_starts_from(squares, interrupted):
+    with pytest.raises(InputError, match="learns from"):
+        train(squares, interrupted, start=interrupted, overwrite=True)
+
+
 def test_a_nan_loss_stops_the_run_and_keeps_the_checkpoint(squares, interrupted, monkeypatch):
     before = {path: path.read_bytes() for path in interrupted.iterdir()}
     backpropagate = Learner.backpropagate
@@ -186,6 +191,7 @@ def test_the_command_trains_after_an_audit_and_prints_json(squares, tmp_path):
         (["--model", "yolov9"], 2, "no preset 'yolov9'"),
         (["--switch", "dcn"], 2, "as in dcn=false"),
         (["--epochs", "0"], 2, "epochs is not valid"),
+        (["--model", "edge", "--imagenet", "weights"], 2, "takes no ImageNet weights"),
         (["--prune", "0.5"], 2, "needs a trained model"),
         (["--overwrite", "--start", "nowhere"], 1, "nowhere doesn't exist"),
     ],

@@ -17,20 +17,24 @@ Projection = Callable[[Floats], Floats]
 
 def free_form_projection(plane_m: Floats, pixels: Floats) -> Projection:
     """Fit a polynomial through (N, 2) seen points, for when the lens is unknown."""
-    low, high = plane_m.min(axis=0), plane_m.max(axis=0)
-    middle, half_size = (low + high) / 2, (high - low) / 2 + 1e-12
-    lines = [len(set(plane_m[:, axis].tolist())) for axis in range(2)]
-    powers = [6 if count >= 12 and len(plane_m) >= 100 else min(4, count) for count in lines]
+    lines = [set(axis) for axis in plane_m.T.tolist()]
+    middle = np.array([[(max(axis) + min(axis)) / 2] for axis in lines])
+    half_size = np.array([[(max(axis) - min(axis)) / 2 + 1e-12] for axis in lines])
+    powers = [6 if len(axis) >= 12 and len(plane_m) >= 100 else min(4, len(axis)) for axis in lines]
 
     def terms(points_m: Floats) -> Floats:
-        x, y = ((points_m.reshape(-1, 2) - middle) / half_size).T
-        return np.einsum("ni,nj->nij", np.vander(x, powers[0]), np.vander(y, powers[1])).reshape(len(x), -1)
+        """Give each product of a power of x and a power of y, (terms, points)."""
+        ladder = np.ones((max(powers), 2, points_m.size // 2))
+        ladder[1] = (points_m.reshape(-1, 2).T - middle) / half_size
+        for power in range(2, len(ladder)):
+            ladder[power] = ladder[power - 1] * ladder[1]
+        return (ladder[: powers[0], None, 0] * ladder[: powers[1], 1]).reshape(-1, ladder.shape[2])
 
     design = terms(plane_m)
     damping = np.full(powers, 1e-4)
-    damping[-2:, -2:] = 1e-12
-    coefficients = np.linalg.solve(design.T @ design + np.diag(damping.ravel()), design.T @ pixels)
-    return lambda points_m: (terms(points_m) @ coefficients).reshape(points_m.shape)
+    damping[:2, :2] = 1e-12
+    coefficients = np.linalg.solve(design @ design.T + np.diag(damping.ravel()), design @ pixels)
+    return lambda points_m: (terms(points_m).T @ coefficients).reshape(points_m.shape)
 
 
 def lens_projection(plane_m: Floats, pixels: Floats, camera: Camera) -> Projection:

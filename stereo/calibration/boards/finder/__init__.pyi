@@ -3,8 +3,8 @@ from .chequers import find_chequers as find_chequers
 from .chequers import grow_from as grow_from
 from .chequers import levels_with_crossings as levels_with_crossings
 from .corner_fit import fit_corners as fit_corners
+from .dot_fit import measure_dots as measure_dots
 from .dots import find_dot_grids as find_dot_grids
-from .dots import measure_dots as measure_dots
 from .lattice import Lattice as Lattice
 from .lattice import turn_upright as turn_upright
 from .pyramid import Pyramid as Pyramid

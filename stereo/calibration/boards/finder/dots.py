@@ -1,4 +1,4 @@
-"""Grids of round dots: blobs, the lattice that they form, and their centroids."""
+"""Grids of round dots: blobs, and the lattice that they form."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards.finder.lattice import predict
-from stereo.calibration.boards.finder.pyramid import Grey, Pyramid, cross, rescale
+from stereo.calibration.boards.finder.lattice import CONTRAST, place, predict
+from stereo.calibration.boards.finder.pyramid import Grey, Pyramid, cross, kernel, rescale
 from stereo.geometry.arrays import Floats
 
 BLOCK_PX = 51
 MIN_AREA_PX = 12
 MIN_DOTS = 9
 MAX_SEEDS_A_LEVEL = 60
-MAX_GRID_SPAN = 300
+MAX_GRID_SPAN = 200
 
 Complex = NDArray[np.complex128]
 
@@ -68,7 +68,7 @@ def _round_blobs(mask: NDArray[np.uint8]) -> tuple[Complex, Floats, Floats]:
                 # The outline runs through the outer pixels' centres.
                 blobs.append((moments["m10"] / area, moments["m01"] / area, area + len(outline) / 2, xx, xy, yy))
     table = np.reshape(blobs, (-1, 6))
-    return table[:, 0] + 1j * table[:, 1], table[:, 2], table[:, 3:]
+    return table[:, 0] + 1j * table[:, 1], table[:, 2].copy(), table[:, 3:]
 
 
 def _grids(centres: Complex, areas: Floats, shapes: Floats) -> Iterator[tuple[Complex, Complex]]:
@@ -94,67 +94,35 @@ def _first_steps(centres: Complex, areas: Floats, shapes: Floats, seed: int) -> 
     return None
 
 
+@kernel
 def _grow(
     centres: Complex, areas: Floats, seed: int, along: complex, down: complex
-) -> tuple[Complex, list[int], Complex]:
-    middle = min(len(centres), MAX_GRID_SPAN) + 1
+) -> tuple[Complex, NDArray[np.intp], Complex]:
+    """Grow a grid from one blob. Give its cells, which blobs they are, and their dots."""
+    middle = min(len(centres) // 2, MAX_GRID_SPAN) + 1
     lattice = np.zeros((2 * middle + 1, 2 * middle + 1, 4), np.complex128)
-    lattice[middle, middle] = centres[seed], along, down, areas[seed]
-    cells, members, free = [(middle, middle)], [seed], centres.copy()
-    free[seed] = np.inf
-    for from_row, from_column in cells:
+    place(lattice, middle, middle, (centres[seed], along, down), areas[seed])
+    queue, free = np.empty((len(centres), 3), np.intp), np.ones(len(centres), np.bool_)
+    queue[0, 0], queue[0, 1], queue[0, 2], free[seed] = middle, middle, seed, False
+    count, done = 1, 0
+    while done < count:
+        from_row, from_column, from_area = queue[done, 0], queue[done, 1], areas[queue[done, 2]]
+        done += 1
         for row_step, column_step in ((0, 1), (1, 0), (0, -1), (-1, 0)):
             row, column = from_row + row_step, from_column + column_step
-            if min(row, column) > 0 and max(row, column) < 2 * middle and not lattice[row, column, 3]:
-                guess, along, down = predict(lattice, row, column, from_row, from_column)
-                dot = int(np.abs(free - guess).argmin())
-                miss, growth = complex(free[dot] - guess), areas[dot] / lattice[from_row, from_column, 3].real
-                if max(abs(cross(miss, along)), abs(cross(miss, down))) < 0.3 * cross(along, down) and 0.5 < growth < 2:
-                    lattice[row, column], free[dot] = (centres[dot], along, down, areas[dot]), np.inf
-                    cells.append((row, column))
-                    members.append(dot)
-    dots = [(lattice[cell][0], *predict(lattice, *cell, *cell)[1:], lattice[cell][3]) for cell in cells]
-    return np.array(cells) @ [1j, 1], members, np.array(dots)
-
-
-def measure_dots(grey: Grey, dots: Complex, light: bool) -> Floats:
-    """Give the (N, 2) centroids of a grid's dots. NaN where one is cut off or isn't round."""
-    return np.array([_measure_dot(grey, *dot, light) for dot in dots.tolist()])
-
-
-def _measure_dot(
-    grey: Grey, centre: complex, along: complex, down: complex, area: complex, light: bool
-) -> tuple[float, float]:
-    cell_area = cross(along, down)
-    if cell_area <= 0:
-        return np.nan, np.nan
-    radius = min((area.real / np.pi / cell_area) ** 0.5, 0.47)
-    for _ in range(2):
-        # All lengths here are in steps of the grid. The ground is read from a ring in the gap between the dots.
-        gap = min(1 - 2 * radius, 1.5 * radius)
-        inner, outer = radius + 0.35 * gap, radius + 0.65 * gap
-        half_x, half_y = outer * np.hypot(along.real, down.real), outer * np.hypot(along.imag, down.imag)
-        left, top = max(int(centre.real - half_x), 0), max(int(centre.imag - half_y), 0)
-        patch = grey[top : int(centre.imag + half_y) + 2, left : int(centre.real + half_x) + 2].astype(np.float32)
-        x = np.arange(patch.shape[1], dtype=np.float32) + (left - centre.real)
-        y = np.arange(patch.shape[0], dtype=np.float32)[:, None] + (top - centre.imag)
-        distance = np.hypot(x * down.imag - y * down.real, y * along.real - x * along.imag) / cell_area
-        rows, columns = np.nonzero((distance > inner) & (distance < outer))
-        core = patch[distance < 0.6 * radius]
-        if len(rows) < 6 or not len(core):
-            return np.nan, np.nan
-        design = np.column_stack([np.ones(len(rows)), x[columns], y[rows, 0]])
-        ground, by_x, by_y = np.linalg.solve(design.T @ design + 1e-9 * np.eye(3), design.T @ patch[rows, columns])
-        contrast = core.mean() - ground
-        if contrast * (1 if light else -1) < 1:
-            return np.nan, np.nan
-        # Uneven light scales a dot and its ground alike. Clipping keeps the noise of flat parts out of the centroid.
-        lit = np.maximum(1 + (by_x * x + by_y * y) / max(ground, abs(contrast)), 0.1)
-        cover = np.clip(((patch - ground - by_x * x - by_y * y) / (contrast * lit) - 0.15) / 0.7, 0, 1)
-        cover *= distance < (inner + outer) / 2
-        total = float(cover.sum()) + 1e-9
-        centre += complex(cover.sum(axis=0) @ x, cover.sum(axis=1) @ y[:, 0]) / total
-        radius = min((total / np.pi / cell_area) ** 0.5, 0.47)
-    is_round = np.count_nonzero((cover > 0.5) != (distance < radius)) < 0.1 * total + 2 * total**0.5
-    is_whole = max(cover[[0, -1]].max(), cover[:, [0, -1]].max()) < 0.5
-    return (centre.real, centre.imag) if is_round and is_whole else (np.nan, np.nan)
+            if min(row, column) < 0 or max(row, column) > 2 * middle or lattice[row, column, CONTRAST] != 0:
+                continue
+            guess, along, down = predict(lattice, row, column, from_row, from_column)
+            for blob in range(len(centres)):
+                miss = max(abs(cross(centres[blob] - guess, along)), abs(cross(centres[blob] - guess, down)))
+                if miss < 0.3 * cross(along, down) and free[blob] and 0.5 < areas[blob] / from_area < 2:
+                    place(lattice, row, column, (centres[blob], along, down), areas[blob])
+                    queue[count, 0], queue[count, 1], queue[count, 2], free[blob] = row, column, blob, False
+                    count += 1
+                    break
+    cells, dots = np.empty(count, np.complex128), np.empty((count, 4), np.complex128)
+    for index in range(count):
+        row, column, blob = queue[index, 0], queue[index, 1], queue[index, 2]
+        _, dots[index, 1], dots[index, 2] = predict(lattice, row, column, row, column)
+        cells[index], dots[index, 0], dots[index, 3] = complex(column, row), centres[blob], areas[blob]
+    return cells, queue[:count, 2], dots

@@ -27,6 +27,7 @@ _QUADRANT, _SEARCH = 3, 3
 _SAMPLES = 2 * (_QUADRANT + _SEARCH)
 MAX_MISS = 0.25
 """How far from its prediction a corner may lie, in squares."""
+MAX_USUAL_MISS, _MISSES_FORGIVEN = 0.14, 12
 MIN_CONTRAST = 2.0
 MIN_SEPARATION = 0.4
 MAX_FADING = 0.2
@@ -157,10 +158,11 @@ def grow(pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: flo
     """Fill in every corner that can be reached from the `known` cells. Give all filled cells, as (N, 2) row, column."""
     rows, columns = lattice.shape[:2]
     queue = np.empty((rows * columns, 2), np.intp)
-    count, done = len(known), 0
+    count, done, misses = len(known), 0, 0.0
     for index in range(count):
         queue[index, 0], queue[index, 1] = known[index, 0], known[index, 1]
-    while done < count:
+    # Noise offers a corner near any guess, but not as near as a chequer does.
+    while done < count and misses < MAX_USUAL_MISS**2 * (count + _MISSES_FORGIVEN):
         from_row, from_column = queue[done, 0], queue[done, 1]
         expected = -lattice[from_row, from_column, CONTRAST].real
         done += 1
@@ -173,6 +175,8 @@ def grow(pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: flo
                     place(lattice, row, column, (position, along, down), contrast)
                     queue[count, 0], queue[count, 1] = row, column
                     count += 1
+                    miss = position - guess
+                    misses += (cross(miss, along) ** 2 + cross(miss, down) ** 2) / cross(along, down) ** 2
     for index in range(count):
         row, column = queue[index, 0], queue[index, 1]
         _, lattice[row, column, ALONG], lattice[row, column, DOWN] = predict(lattice, row, column, row, column)

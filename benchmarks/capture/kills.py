@@ -47,7 +47,6 @@ def kill_and_check(folder, after_s):
 
 
 if __name__ == "__main__":
-    multiprocessing.set_start_method("spawn")
     chance, results = random.Random(0), []
     for _ in range(KILLS):
         with tempfile.TemporaryDirectory() as scratch:

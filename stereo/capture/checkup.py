@@ -59,7 +59,8 @@ def _checks(source: LiveSource, sets: int) -> Iterator[Check]:
 
 def _stream_checks(source: LiveSource, sets: int) -> Iterator[Check]:
     started = time.perf_counter()
-    skews, clock, checksums, repeats = [], None, {}, set()
+    skews, clock, repeats = [], None, set()
+    checksums: dict[str, int] = {}
     for frames in progress(islice(source, sets), "Checking", sets):
         skews += [] if frames.skew_s is None else [1000 * frames.skew_s]
         clock = frames.clock

@@ -1,6 +1,7 @@
 """Find the cameras and views in a folder that some other program wrote."""
 
 import logging
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -123,8 +124,7 @@ def _stems(paths: Sequence[Path]) -> dict[Path, str]:
 
 
 def _below_common_folder(paths: Sequence[Path]) -> dict[Path, str]:
-    depth = next(at for at in range(len(paths[0].parts)) if len({path.parts[: at + 1] for path in paths}) > 1
-                 or at == len(paths[0].parts) - 1)  # fmt: skip
+    depth = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
     return {path: "_".join(path.with_suffix("").parts[depth:]) for path in paths}
 
 

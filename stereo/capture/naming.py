@@ -42,7 +42,11 @@ class View:
 
 def tokens(text: str) -> Key:
     """Split a name into lower-case words and numbers, so that `Left_01` equals `left1`."""
-    return tuple(_token(word) for word in _TOKEN.findall(unicodedata.normalize("NFC", text)))
+    return tuple(map(_token, _words(text)))
+
+
+def _words(text: str) -> list[str]:
+    return _TOKEN.findall(unicodedata.normalize("NFC", text))
 
 
 def _token(word: str) -> Token:
@@ -93,8 +97,7 @@ def pair(files: Mapping[str, Mapping[Path, str]], labels: Mapping[str, str] | No
         stems = Counter(own.values())
         views = [View(text if stems[text] == 1 else path.name, {name: path}) for path, text in own.items()]
         return sorted(views, key=lambda view: natural_order(view.key))
-    words = {name: {path: _TOKEN.findall(unicodedata.normalize("NFC", text)) for path, text in own.items()}
-             for name, own in files.items()}  # fmt: skip
+    words = {name: {path: _words(text) for path, text in own.items()} for name, own in files.items()}
     varying = {name: _without_camera(own, (labels or {}).get(name, name)) for name, own in words.items()}
     best = max(words, varying, key=_shared_views)
     views_by_key: dict[Key, View] = {}

@@ -27,7 +27,7 @@ _HEADERS = {
 class _QuietHandler(WSGIRequestHandler):
     timeout = 10
 
-    def log(self, *_: object) -> None:  # type: ignore[override]
+    def log(self, *_: object) -> None:
         """Keep the secret address out of logs."""
 
 

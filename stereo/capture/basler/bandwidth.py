@@ -84,4 +84,5 @@ def _stream(camera: BaslerCamera) -> Stream:
 def _set_ticks(camera: BaslerCamera, name: str, seconds: float) -> None:
     if (node := camera.nodes.find(name)) is not None:
         steps = math.ceil(max(0.0, seconds * camera.tick_hz - node.GetMin()) / node.GetInc())
-        camera.nodes.set(name, node.GetMin() + steps * node.GetInc())
+        if (ticks := node.GetMin() + steps * node.GetInc()) != node.GetValue():  # It may be streaming already.
+            camera.nodes.set(name, ticks)

@@ -81,8 +81,8 @@ class UvcReader:
         self.rate_hz = max(0.0, capture.get(cv2.CAP_PROP_FPS)) or self._asked_rate_hz or 30.0
         if self._asked_rate_hz and abs(self.rate_hz / self._asked_rate_hz - 1) > 0.02:
             raise CaptureError(f"{label} doesn't offer that rate. The nearest is {self.rate_hz:g} frames a second.")
-        self.settings = {"model": self._device.model, "id": self._device.summary.id, "size": list(size)}
-        self.settings["rate_hz"] = self.rate_hz
+        device = self._device.summary
+        self.settings = {"model": device.model, "id": device.id, "size": list(size), "rate_hz": self.rate_hz}
 
     def _run(self) -> None:
         while not self._closing.is_set():

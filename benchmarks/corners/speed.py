@@ -12,9 +12,10 @@ import numpy as np
 import photos
 from opencv import finders
 
-from stereo.calibration import Chessboard
+from stereo.calibration import Charuco, Chessboard, CircleGrid
 
 BOARD = Chessboard((9, 6), 0.025)
+OTHER_BOARDS = (Charuco((8, 6), 0.03, 0.022, "4x4_50"), CircleGrid((8, 6), 0.025, 0.014))
 WIDTHS = (1280, 2560)
 
 
@@ -52,9 +53,9 @@ def compare(name, board, images):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def simulated(width, views=6):
+def simulated(board, width, views):
     random = np.random.default_rng(0)
-    sharp = photos.sharp_views(BOARD, photos.camera("brown", width), views, rays_per_side=1)
+    sharp = photos.sharp_views(board, photos.camera("brown", width), views, rays_per_side=1)
     return [photos.degraded(view.image, random, blur_px=0.9, noise=2) for view in sharp]
 
 
@@ -62,9 +63,9 @@ def without_boards(data):
     """Print our time on frames with no board, beside that on a frame of the same size with one."""
     scene = cv2.imread(str(min((data / "depth/middeval3q").rglob("im0.png"))), cv2.IMREAD_GRAYSCALE)
     random = np.random.default_rng(0)
-    print("| Size | With a board, ms | Blank | Dark noise | Strong noise | Cluttered photo |\n" + "|---" * 6 + "|")
-    for width in WIDTHS:
-        boards = simulated(width, views=3)
+    print("| Frame | With a board, ms | Blank | Dark noise | Strong noise | Cluttered photo |\n" + "|---" * 6 + "|")
+    for board, width in [(BOARD, width) for width in WIDTHS] + [(board, WIDTHS[0]) for board in OTHER_BOARDS]:
+        boards = simulated(board, width, views=3)
         shape = height, _ = boards[0].shape
         frames = [
             np.full(shape, 128, np.uint8),
@@ -72,13 +73,13 @@ def without_boards(data):
             random.normal(128, 30, shape).clip(0, 255).astype(np.uint8),
             np.tile(scene, (height // len(scene) + 1, width // scene.shape[1] + 1))[:height, :width].copy(),
         ]
-        BOARD.detect(boards[0])
-        with_ms, (found, without_ms) = timed(BOARD.detect, boards, 20)[1].mean(), timed(BOARD.detect, frames, 20)
+        board.detect(boards[0])
+        with_ms, (found, without_ms) = timed(board.detect, boards, 10)[1].mean(), timed(board.detect, frames, 10)
         cells = [
             f"{ms:.1f} ({ms / with_ms:.1f}x)" + " FALSE BOARD" * bool(hit)
             for ms, hit in zip(without_ms, found, strict=True)
         ]
-        print(f"| {width}x{height} | {with_ms:.1f} | " + " | ".join(cells) + " |", flush=True)
+        print(f"| {type(board).__name__}, {width}x{height} | {with_ms:.1f} | " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":
@@ -94,7 +95,7 @@ if __name__ == "__main__":
     for name in arguments.sets:
         if name == "simulated":
             for width in WIDTHS:
-                compare(name, BOARD, simulated(width))
+                compare(name, BOARD, simulated(BOARD, width, views=6))
         elif name == "empty":
             print()
             without_boards(arguments.data)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards.finder.lattice import CONTRAST, POSITION, Lattice, grow, place, probe
+from stereo.calibration.boards.finder.noise import noise_level
 from stereo.calibration.boards.finder.pyramid import (
     SMALLEST_SIDE_PX,
     Pyramid,
@@ -24,7 +25,7 @@ MAX_SEEDS_A_LEVEL = 100
 MIN_CORNERS = 8
 MIN_SQUARE_CONTRAST = 0.4
 MIN_MARKER_IMAGE_PX = 600
-MIN_MARKER_PROMISE = 16
+PROMISE_OVER_NOISE = 10
 
 # The outer ones stop short of the middle, since a board's outer squares are often cut.
 _SQUARE_OFFSETS = (-1.35, -0.5, 0.5, 1.35)
@@ -51,7 +52,8 @@ def levels_with_crossings(pyramid: Pyramid) -> Iterator[int]:
     crossings = 0
     for level in reversed(range(len(pyramid))):
         if min(pyramid[level].shape) >= SMALLEST_SIDE_PX:
-            crossings += np.count_nonzero(find_crossings(pyramid[level])[:, 0] >= MIN_MARKER_PROMISE)
+            least = PROMISE_OVER_NOISE * (noise_level(pyramid[level]) + 1)
+            crossings += np.count_nonzero(find_crossings(pyramid[level])[:, 0] >= least)
             if crossings >= 2 and (level == 0 or max(pyramid[level].shape) >= MIN_MARKER_IMAGE_PX):
                 yield level
 

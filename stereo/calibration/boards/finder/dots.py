@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards.finder.lattice import CONTRAST, place, predict
+from stereo.calibration.boards.finder.noise import noise_level
 from stereo.calibration.boards.finder.pyramid import Grey, Pyramid, cross, kernel, rescale
 from stereo.geometry.arrays import Floats
 
@@ -47,9 +48,8 @@ def find_dot_grids(pyramid: Pyramid) -> Iterator[DotGrid]:
 def _threshold(grey: Grey) -> Iterator[NDArray[np.uint8]]:
     """Mark what is darker than its surroundings, then what is lighter, by more than the noise."""
     smooth = cv2.blur(grey, (3, 3))
-    noise = float(np.median(cv2.absdiff(grey, smooth)[::7, ::7]))
     surroundings = cv2.blur(grey, (BLOCK_PX, BLOCK_PX))
-    margin = cv2.convertScaleAbs(surroundings, alpha=0.08, beta=2 + noise)
+    margin = cv2.convertScaleAbs(surroundings, alpha=0.08, beta=2 + noise_level(grey))
     for difference in (cv2.subtract(surroundings, smooth), cv2.subtract(smooth, surroundings)):
         yield (difference > margin).view(np.uint8)
 

@@ -1,19 +1,17 @@
 """Locate a box around the board in public photos: python benchmarks/inspection/boards.py DATA [SET ...]
 
-A board repeats, so it invites false matches. The truth is the distance to the mean of its triangulated corners. The
-peer takes the median of OpenCV SGBM's disparities in the box, on the same rectified pair.
+A board repeats, so it invites false matches. The truth is the distance to the mean of its triangulated corners.
 """
 
 import argparse
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import stereo
 from detection.inspection import locate
+from detection.inspection.locating import neighbourhoods
 from stereo.calibration import parse_board
-from stereo.formats.images import to_grey
 
 # Where a set gives no square size, 25 mm stands in.
 SETS = {
@@ -28,7 +26,7 @@ SETS = {
 
 
 def views_with_truth(folder, board_text, split):
-    """Yield the rectified pair, a box and the true distance, for each view in which both cameras see the board."""
+    """Yield the rectified pair, a box and the true distance, for each view that shows the whole board."""
     recording, board = stereo.Recording(folder, split=split), parse_board(board_text)
     observations = stereo.find_corners(recording, board)
     rig = stereo.calibrate(observations).rig
@@ -43,23 +41,8 @@ def views_with_truth(folder, board_text, split):
         if len(points) >= 20:
             edges = estimator.camera.project(estimator.camera.camera_from_rig.apply(points)) + 0.5
             box = np.concatenate([edges.min(axis=0), edges.max(axis=0)])
-            yield estimator, frames, box, np.linalg.norm(points.mean(axis=0))
-
-
-def sgbm_distance_m(pair, box):
-    geometry = pair.rectification
-    x1, y1, x2, y2 = geometry.boxes_to_matcher(box[None])[0].clip(0).round().astype(int)
-    levels, first = 16 * (pair.first.shape[1] // 48), int(geometry.offset_px)
-    rows = np.s_[max(y1 - 16, 0) : y2 + 16]
-    images = [geometry.to_matcher(to_grey(image))[rows] for image in (pair.first, pair.second)]
-    pad = max(first + levels, 0)
-    matcher = cv2.StereoSGBM.create(first, levels, 5, 50, 1200, 1, 63, 10, 400, 1, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
-    disparity = matcher.compute(*(cv2.copyMakeBorder(image, 0, 0, pad, 0, cv2.BORDER_REPLICATE) for image in images))
-    inside = disparity[y1 - rows.start : y2 - rows.start, pad + x1 : pad + x2] / 16 - geometry.offset_px
-    if not (inside > 0).any():
-        return np.nan
-    z_m = geometry.focal_px * geometry.baseline_m / np.median(inside[inside > 0])
-    return z_m / geometry.camera.unproject(box.reshape(2, 2).mean(axis=0) - 0.5)[2]
+            if box.min() >= 0 and (box[2:] <= estimator.camera.image_size).all():
+                yield estimator, frames, box, np.linalg.norm(points.mean(axis=0))
 
 
 def tally(errors):
@@ -72,15 +55,14 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=list(SETS))
     args = parser.parse_args()
-    print("| Set | Views | Within 1% | Unmeasurable | Off | Worst | SGBM: within 1% | Unmeasurable | Off | Worst |")
-    print("|---" * 10 + "|")
+    print("| Set | Views | Within 1% | Unmeasurable | Off | Worst |")
+    print("|---" * 6 + "|")
     for name in args.sets:
-        ours, peer = [], []
+        ours = []
         for estimator, frames, box, true_m in views_with_truth(args.data / "calibration" / name, *SETS[name]):
-            depth = estimator(frames)
+            depth = estimator(frames, boxes=neighbourhoods([box], estimator.camera))
             ours.append((locate([box], depth)[0].distance_m or np.nan) / true_m - 1)
-            peer.append(sgbm_distance_m(depth.pair, box) / true_m - 1)
-        print(f"| {name} | {len(ours)} | {tally(ours)} | {tally(peer)} |", flush=True)
+        print(f"| {name} | {len(ours)} | {tally(ours)} |", flush=True)
 
 
 if __name__ == "__main__":

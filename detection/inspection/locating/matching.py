@@ -44,6 +44,8 @@ def match_box(pair: Pair, pixels: Pixels, centre: Floats, level: float, slope: F
     votes[known, np.ceil(dense_column[known]).astype(int)] *= 1.3
 
     found, left = around[:0], np.ones(len(pixels), bool)
+    if _may_have_slipped(scores, votes.sum(axis=0)):
+        return found
     for _ in range(MAX_SURFACES):
         peaks = peaks_near(scores, int(votes[left].sum(axis=0).argmax()))
         members = left & (peaks.score > MIN_SCORE) & (on_plane + first + peaks.shift > 0)
@@ -58,6 +60,16 @@ def match_box(pair: Pair, pixels: Pixels, centre: Floats, level: float, slope: F
         if is_unique(pair, surface, centre, tilt) or is_unique(pair, surface + around[beside], centre, tilt):
             found += surface
     return found
+
+
+def _may_have_slipped(scores: Plane, totals: Plane) -> bool:
+    """A repeating pattern that is matched a period off leaves its last period unexplained."""
+    best = int(totals.argmax())
+    rival = int(np.where(np.abs(np.arange(len(totals)) - best) > 5, totals, 0).argmax())
+    if len(scores) < 8 * MIN_SAMPLES or totals[rival] < totals[best] / 2:
+        return False
+    here, there = (peaks_near(scores, column).score > MIN_SCORE for column in (best, rival))
+    return bool((here & there).mean() > 0.3 and here.mean() < 0.85)
 
 
 def _better_plane(scores: Plane, offsets: Floats, column: int) -> Floats | None:

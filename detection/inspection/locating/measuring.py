@@ -19,6 +19,7 @@ EDGE_SIGMA_PX = 0.3
 FOREGROUND_SIGMA_PX = 2.0
 MIN_FACING = np.cos(np.radians(80))
 MAX_DOUBT = 0.1
+_CORNER_REACH = np.tile([[1, 0.6], [0.6, 1]], (2, 1))  # Across an edge, between an ellipse's 0 and a rectangle's 1.
 
 
 class _Geometry:
@@ -35,11 +36,20 @@ class _Geometry:
         self.normal = -self._plane * self.height_m[:, None]
         self.axes = surface_axes(self.normal)
         middle, self.sides_px = corners.mean(axis=1), corners[:, 1] - corners[:, 0]
-        # The far half of a tilted thing looks smaller, so its centre lies beyond that of its box.
-        edges = [self.meet(middle + self.sides_px * way) for way in ([-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5])]
-        self.position = np.sum(edges, axis=0) / 2 - self.meet(middle)
-        self.facing = -np.max([(self.normal * edge).sum(axis=1) / np.linalg.norm(edge, axis=1) for edge in edges], 0)
-        self.facing[np.min([edge[:, 2] for edge in edges], axis=0) <= 0] = 0
+        self.position = self._centre(corners, self.meet(middle))
+        self.facing = self.height_m / np.linalg.norm(self.position, axis=1) * (self.position[:, 2] > 0)
+
+    def _centre(self, corners: Floats, origin: Floats) -> Floats:
+        """The centre of the rounded rectangle on the surface that fills the box. Perspective moves it off the box's."""
+        walls = np.zeros((len(corners), 4, 3))  # The planes through the eye and each edge, facing outward.
+        walls[..., :2] = np.tile(np.eye(2), (2, 1))
+        walls[..., 2] = ((self._principal - corners) / self._focal).reshape(-1, 4)
+        walls[:, :2] *= -1
+        along = walls @ self.axes.mT
+        # Least squares, damped, since a box can't fix the sides of a rectangle that shows askew by 45 degrees.
+        system = np.concatenate([along, np.abs(along) * _CORNER_REACH], axis=2)
+        solved = np.linalg.solve(system.mT @ system + 1e-4 * np.eye(4), -system.mT @ walls @ origin[..., None])
+        return np.asarray(origin + (solved[:, :2].mT @ self.axes)[:, 0])
 
     def meet(self, pixels: Floats) -> Floats:
         """Where the rays through pixels, one a plane or many for the only plane, meet it."""

@@ -62,7 +62,11 @@ def find_surface(pair: Pair, xyxy: Floats, mask: NDArray[np.uint8] | None) -> Su
     if len(own) >= MIN_MATCHED_SHARE * len(box.pixels):
         slope = _own_slope(own, common, pair.focal_px)
         if candidates := list(islice(layers(own, slope.value, box.centrality(own)), 4)):
-            return _own_surface(box, own, candidates, slope)
+            surface = _own_surface(box, own, candidates, slope)
+            # Patches miss a surface whose tilt is far from the one tried, where the depth map may not.
+            if np.sum(rough.levels(slope.value) > (1 + 10 * CLEAR_STEP) * surface.level[0]) > len(box.pixels) / 6:
+                raise UnmeasurableError("Parts of it match at very different distances.")
+            return surface
     surface = _surrounding_surface(box, common)
     # Glare spoils the match on glass, but then what little does match lies near the bezel's plane.
     agreeing = np.sum(np.abs(rough.levels(common.value) / surface.level[0] - 1) < CLEAR_STEP)

@@ -19,10 +19,11 @@ DRIFT_RAD = math.radians(0.1)
 
 _ALARM_RAD = 0.6 * DRIFT_RAD
 _MIN_MATCHES = 20
-_MIN_AGREEING_SHARE = 0.5
+_MIN_AGREEING_SHARE = 0.25
 _AGREEING_PX = 1.0
-_TRIALS = 100
-_REGIONS_A_SIDE = 4
+_TRIALS = 200
+# Neighbouring corners share what the lens model leaves unexplained, so many are worth only a few.
+_INDEPENDENT_MATCHES = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,7 +98,7 @@ def _check_pair(pairs: Sequence[RectifiedPair]) -> Drift:
     if (np.abs(angles) > np.maximum(_ALARM_RAD, 3 * errors)).any():
         reason = f"{name!r} has turned by {measured} since calibration. Use the corrected rig, or calibrate again."
         return replace(result, status="drifted", reason=reason, corrected_rig=_turned(rectification, turn))
-    if (np.abs(angles) + 2 * errors < DRIFT_RAD).all():
+    if (np.abs(angles) + 3 * errors < DRIFT_RAD).all():
         return replace(result, status="ok", reason=f"{name!r} holds its calibration: {measured}.")
     return result
 
@@ -128,25 +129,23 @@ def _fit_turn(first: Floats, second: Floats, axis: int, tolerance: float) -> tup
     misses, slopes = _misses(first, second, axis, turn)
     samples = np.random.default_rng(0).integers(len(misses), size=(_TRIALS, 2))
     guesses = (np.linalg.pinv(slopes[samples]) @ misses[samples, None])[..., 0]
-    step = guesses[np.minimum(np.abs(misses - guesses @ slopes.T), tolerance).sum(axis=1).argmin()]
+    left_over = np.abs(misses - guesses @ slopes.T)
+    best = np.minimum(left_over, tolerance).sum(axis=1).argmin()
+    # A repeating pattern lines up at other turns too.
+    rivals = ((left_over < tolerance) & (left_over[best] > 3 * tolerance)).sum(axis=1).max()
+    step = guesses[best]
     for _ in range(5):
         turn = Pose.from_rotation_vector(step @ np.eye(3)[[axis, 2]]) @ turn
         misses, slopes = _misses(first, second, axis, turn)
         agreeing = np.abs(misses) < tolerance
-        if agreeing.sum() < max(_MIN_MATCHES, _MIN_AGREEING_SHARE * len(misses)):
+        if agreeing.sum() < max(_MIN_MATCHES, _MIN_AGREEING_SHARE * len(misses), 2 * rivals):
             return None
-        weights = agreeing / (1 + (misses / (2 * np.median(np.abs(misses[agreeing])) + 0.01 * tolerance)) ** 2)
-        inverse = np.linalg.pinv(slopes.T @ (weights[:, None] * slopes))
+        scatter = 1.5 * np.median(np.abs(misses[np.abs(misses) < 3 * tolerance])) + 0.01 * tolerance
+        weights = agreeing / (1 + (misses / (2 * scatter)) ** 2)
+        inverse = np.linalg.inv(slopes.T @ (weights[:, None] * slopes) + 1e-9 * np.eye(2))
         step = inverse @ slopes.T @ (weights * misses)
-
-    # What a lens model leaves unexplained is shared by neighbouring corners, so errors are summed by region.
-    cells = (
-        (first[:, :2] - first[:, :2].min(axis=0)) / (np.ptp(first[:, :2], axis=0) + 1e-9) * _REGIONS_A_SIDE
-    ).astype(int)
-    pulls = np.zeros((_REGIONS_A_SIDE, _REGIONS_A_SIDE, 2))
-    np.add.at(pulls, tuple(cells.T), (weights * misses)[:, None] * slopes @ inverse)
-    scatter = np.diag(inverse) * np.mean(misses[agreeing] ** 2)
-    return turn, np.sqrt(np.maximum((pulls**2).sum(axis=(0, 1)), scatter)), int(agreeing.sum())
+    errors = scatter * np.sqrt(np.diag(inverse) * weights.sum() / _INDEPENDENT_MATCHES)
+    return turn, errors, int(agreeing.sum())
 
 
 def _turned(rectification: Rectification, turn: Pose) -> Rig:

@@ -10,8 +10,9 @@ from stereo.depth.checks import check_boxes
 from stereo.depth.compiling import kernel
 from stereo.depth.depth_map import DepthMap
 from stereo.depth.fusion import PairDepth, fuse
-from stereo.depth.matching.matcher import MAX_LEVELS, match_with_confidence
+from stereo.depth.matching.matcher import MAX_LEVELS, keep_boxes, match_with_confidence
 from stereo.depth.matching.presets import find_preset
+from stereo.depth.multiview_edges import sharpen_edges
 from stereo.depth.rectification import Rectification, transfer_boxes
 from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
 from stereo.formats.images import Image
@@ -72,7 +73,12 @@ class DepthEstimator:
         rectified = frames if isinstance(frames, RectifiedFrames) else self.rectify(frames)
         regions = None if boxes is None else check_boxes(boxes)
         depths = [self._measure(pair, regions, rectified.camera) for pair in rectified.to_match]
-        z_m, confidence = fuse(depths) if len(depths) > 1 else (depths[0].z_m, depths[0].confidence)
+        z_m, confidence = depths[0].z_m, depths[0].confidence
+        if len(depths) > 1:
+            z_m, confidence = fuse(depths)
+            z_m = sharpen_edges(z_m, rectified.to_match)
+            if regions is not None:
+                keep_boxes(regions, z_m, confidence)
         return DepthMap(
             z_m=z_m,
             image=rectified.image,

@@ -14,7 +14,7 @@ Floats32 = NDArray[np.float32]
 
 _AGREEING_PX = 1.0
 _LEAST_VOTE = 0.1
-_FARTHER_ADVANTAGE = 2.0
+_FARTHER_ADVANTAGE = 6.0
 
 
 class PairDepth(NamedTuple):

@@ -119,7 +119,7 @@ def match_with_confidence(
     with ThreadPoolExecutor(max(workers, 1)) as pool:
         list((pool.map if workers > 1 else map)(fill_in, tiles))
     if regions is not None:
-        _keep_boxes(result, regions)
+        keep_boxes(regions, result.disparity_px, result.confidence)
     return result
 
 
@@ -168,9 +168,10 @@ def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -
     return low, min(least + math.ceil((1 + _SURVEY_MARGIN) * sure.max()) + 4 * shrink, low + MAX_LEVELS - 1)
 
 
-def _keep_boxes(result: Matches, boxes: NDArray[np.float64]) -> None:
-    outside = np.ones(result.disparity_px.shape, bool)
+def keep_boxes(boxes: NDArray[np.float64], values: NDArray[np.float32], confidence: NDArray[np.float32]) -> None:
+    """Make everything outside the boxes unknown, in place."""
+    outside = np.ones(values.shape, bool)
     for left, top, right, bottom in whole_pixels(boxes, outside.shape[::-1]):
         outside[top:bottom, left:right] = False
-    np.putmask(result.disparity_px, outside, np.nan)
-    np.putmask(result.confidence, outside, 0)
+    np.putmask(values, outside, np.nan)
+    np.putmask(confidence, outside, 0)

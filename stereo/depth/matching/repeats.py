@@ -27,7 +27,7 @@ def find_repeats(features: Bytes, search: Search) -> NDArray[np.bool_]:
     differences = np.zeros((cells + _WINDOW_CELLS - 1, min(search.levels - 2, _MAX_PERIOD), LANES), np.uint16)
     repeating = np.empty((cells, len(features) * LANES), np.uint8)
     _find_repeats(features, search.first_column, differences, repeating)
-    agreed = cv2.dilate(cv2.blur(repeating, (7, 1)), np.ones((3, 1), np.uint8)) > 160
+    agreed = cv2.dilate(cv2.blur(repeating, (7, 1)), np.ones((3, 7), np.uint8)) > 160
     return np.repeat(agreed, _CELL_COLUMNS // search.stride, axis=0)[: search.columns]
 
 

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from stereo.depth.compiling import inlined, kernel
 from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Steps
-from stereo.depth.matching.features import Bytes, Grey
+from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
 from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
 
 _EVEN_RADIUS = 3
-_RADIUS = 3
+_RADIUS = 4
 _SIDE = 2 * _RADIUS + 1
 # Dropping these bits of the images lets a window's sums be exact in 32 bits.
 _DROPPED_BITS = 4
 # About the summed squared slope of faint noise. It damps the correction where there is little texture.
 _DAMPING = _SIDE**2 * 8.0**2
 _MAX_CORRECTION_PX = 0.75
-_COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED = range(6)
-_TERMS = 6
+_COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED, _SLOPE_SHORTFALL = range(7)
+_TERMS = 7
+_NOTABLE_CONTRAST_RATIO = 1.05
 
 
 def refine(
@@ -40,6 +41,7 @@ def refine(
     _even_out(steps, 1, 0, along_rows)
     _even_out(along_rows, 0, 1, evened)
     _warp(evened, right, right_valid, first_column - first_disparity, warped)
+    _match_contrast(warped, left, evened)
     shape = [side - 2 * BORDER for side in steps.shape]
     disparity, agreement = np.empty(shape, np.float32), np.empty(shape, np.uint8)
     _correct(
@@ -52,6 +54,18 @@ def refine(
         agreement,
     )
     return disparity, agreement
+
+
+def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
+    """Give the warped image the exposure of the left one, in place."""
+    sample = np.s_[::7, ::7]
+    known = (steps[sample] > 0).view(np.uint8)
+    (mean, spread), (own_mean, own_spread) = (
+        np.ravel(cv2.meanStdDev(grey[sample], mask=known)) for grey in (left, warped)
+    )
+    gain = (spread + GREY_LEVEL) / (own_spread + GREY_LEVEL)
+    if max(gain, 1 / gain) > _NOTABLE_CONTRAST_RATIO:
+        cv2.addWeighted(warped, gain, warped, 0, mean - gain * own_mean, warped)
 
 
 @kernel
@@ -92,7 +106,9 @@ def _column_terms(steps: Steps, left: Grey, warped: Grey, x: int, y: int) -> tup
     slope = cast(where(known, (left_slope + right_slope) >> 1, 0), np.int32)
     discord = cast(where(known, (left_slope - right_slope) >> 1, 0), np.int32)
     miss = cast(where(known, _sample(warped, x, y) - _sample(left, x, y), 0), np.int32)
-    return count, slope, miss, slope * slope, slope * miss, discord * discord
+    # A difference over two pixels understates the slope of fine texture, by about a sixth of this.
+    bend = left_slope * 2 - (_sample(left, x + 2, y) - _sample(left, x - 2, y))
+    return count, slope, miss, slope * slope, slope * miss, discord * discord, slope * cast(bend >> 1, np.int32)
 
 
 @inlined
@@ -135,7 +151,8 @@ def _correct(
             covariance = _window_sum(sums, _SLOPE_MISS, y) - mean_slope * _window_sum(sums, _MISS, y)
             variance = max(_window_sum(sums, _SLOPE_SQUARED, y) - mean_slope * slope, 0)
             # The slopes are differences over two pixels.
-            shift = min(max(covariance * 2 / (variance + _DAMPING), -_MAX_CORRECTION_PX), _MAX_CORRECTION_PX)
+            true_variance = variance + max(_window_sum(sums, _SLOPE_SHORTFALL, y), 0) * (1 / 3)
+            shift = min(max(covariance * 2 / (true_variance + _DAMPING), -_MAX_CORRECTION_PX), _MAX_CORRECTION_PX)
             own, at = load(steps, (x, y)), (x - BORDER, y - BORDER)
             store(disparity, at, where(own > 0, cast(own, np.float32) * (1 / STEPS) + first_disparity + shift, np.nan))
             discord = _window_sum(sums, _DISCORD_SQUARED, y)

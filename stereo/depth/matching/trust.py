@@ -10,7 +10,7 @@ from stereo.depth.compiling import kernel
 from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Search, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
 
-_MIN_PATCH_PIXELS = 90
+_MIN_PATCH_PIXELS = 140
 
 _BURNT_OUT = 254 * GREY_LEVEL
 _GLARE = np.ones((5, 5), np.uint8)

@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+import stereo
+from stereo.depth import Rectifier, check_drift, check_length, check_tag
+
+
+def turned(rig, turn_deg, name="right"):
+    pose = stereo.Pose.from_rotation_vector(np.radians(turn_deg)) @ rig[name].camera_from_rig
+    return stereo.Rig({**rig, name: replace(rig[name], camera_from_rig=pose)})
+
+
+def test_an_undisturbed_rig_is_ok(rig, frames):
+    drift = check_drift(Rectifier(rig)({"left": frames["left"], "right": frames["right"] // 2}))
+    assert (drift.status, drift.corrected_rig) == ("ok", None)
+
+
+@pytest.mark.parametrize("turn_deg", [(0.1, 0, 0), (-0.2, 0, 0), (0, 0, 0.1), (2, 0, -1)])
+def test_a_turn_is_caught_and_corrected(rig, plane, shoot, turn_deg):
+    moved = turned(rig, turn_deg)
+    drift = check_drift(Rectifier(rig)(shoot(moved, plane())))
+    assert drift.status == "drifted"
+    np.testing.assert_allclose(np.degrees([drift.pitch_rad, drift.roll_rad]), turn_deg[::2], atol=0.03)
+    left_over = drift.corrected_rig["right"].camera_from_rig @ moved["right"].camera_from_rig.inverse()
+    assert np.degrees(np.abs(left_over.rotation_vector)).max() < 0.03
+    assert drift.corrected_rig.baseline_m() == pytest.approx(rig.baseline_m())
+
+
+def test_the_turned_camera_of_three_is_named_whatever_the_layout(camera_at, plane, shoot):
+    places_m = {"middle": (0, 0, 0), "side": (-0.1, 0, 0), "top": (0, -0.1, 0)}
+    rig = stereo.Rig({name: camera_at(place) for name, place in places_m.items()})
+    for name, turn_deg in [("side", (0.2, 0, 0.3)), ("top", (0, 0.2, 0.3))]:
+        frames = shoot(turned(rig, turn_deg, name), plane())
+        drift = check_drift(Rectifier(rig)(frames))
+        assert (drift.status, drift.camera) == ("drifted", name)
+        np.testing.assert_allclose(np.degrees([drift.pitch_rad, drift.roll_rad]), [0.2, 0.3], atol=0.04)
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_a_blank_wall_is_unknown(rig, photograph, noise):
+    blank = {name: photograph(np.full((360, 480), 120.0), seed, noise) for seed, name in enumerate(rig)}
+    drift = check_drift(Rectifier(rig)(blank))
+    assert (drift.status, drift.corrected_rig) == ("unknown", None)
+
+
+def scaled(rig, factor):
+    pose = rig["right"].camera_from_rig
+    return stereo.Rig(
+        {**rig, "right": replace(rig["right"], camera_from_rig=stereo.Pose(pose.rotation, factor * pose.translation))}
+    )
+
+
+def test_a_known_length_catches_a_board_printed_at_96_percent(rig):
+    ends_m = np.array([[-0.1, 0, 1], [0.2, 0, 1]])
+    ends = {name: camera.project(camera.camera_from_rig.apply(ends_m)) for name, camera in rig.items()}
+    good, bad = (check_length(each, ends, 0.3) for each in (rig, scaled(rig, 1 / 0.96)))
+    assert (good.ok, bad.ok) == (True, False)
+    assert bad.error == pytest.approx(1 / 0.96 - 1)
+    assert good.checked_rig.scale_check.measured_m == pytest.approx(0.3)
+    with pytest.raises(stereo.InputError, match="same order"):
+        check_length(rig, {"left": ends["left"], "right": ends["right"][::-1]}, 0.3)
+
+
+def test_a_tag_shows_the_yaw_that_a_scene_hides(rig, frames, plane, shoot):
+    (wall,) = plane().surfaces
+    marker = cv2.aruco.generateImageMarker(cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50), 7, 72)
+    texture = wall.texture.copy()
+    texture[550:646, 550:646, :3] = 0.1 + 0.7 * np.pad(marker / 255, 12, constant_values=1)[..., None]
+    tagged = shoot(rig, replace(plane(), surfaces=(replace(wall, texture=texture),), rays_per_side=3))
+    side_m, yawed = 72 * wall.texel_m, turned(rig, (0, 0.15, 0))
+    assert abs(check_tag(rig, [tagged], side_m).error) < 0.003
+    assert check_drift(Rectifier(yawed)(tagged)).status == "ok"
+    assert not check_tag(yawed, [tagged], side_m).ok
+    assert check_tag(rig, [frames], side_m) is None
+
+
+def test_features_are_tracked_across_three_unrectifiable_views(camera_at, plane, shoot):
+    rig = stereo.Rig(
+        {"a": camera_at(), "b": camera_at((0.02, 0, 0.15), (0, 0, 90)), "c": camera_at((0.3, 0, 0), (0, -15, 0))}
+    )
+    tracks = stereo.depth.match_features(rig, shoot(rig, plane()), features=600)
+    off_plane_m = plane().rig_from_scene.inverse().apply(tracks.triangulation.points_in_rig)[:, 2]
+    in_all = np.isfinite(list(tracks.pixels.values())).all(axis=(0, 2))
+    assert in_all.sum() > 50
+    assert np.abs(off_plane_m[in_all]).max() < 0.02
+    sigmas = np.abs(off_plane_m) / np.sqrt(np.trace(tracks.triangulation.covariance, axis1=1, axis2=2))
+    assert np.mean(sigmas < 3) > 0.95
+    blank = dict.fromkeys(rig, np.zeros((240, 320), np.uint8))
+    assert stereo.depth.match_features(rig, blank).triangulation.points_in_rig.shape == (0, 3)

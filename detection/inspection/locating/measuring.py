@@ -15,7 +15,7 @@ from stereo.depth import DepthMap
 from stereo.geometry import Rig, position_covariance
 
 SIGMAS = 1.96
-EDGE_SIGMA_PX = 0.3
+EDGE_SIGMA_PX = 0.6
 FOREGROUND_SIGMA_PX = 2.0
 MIN_FACING = np.cos(np.radians(80))
 MAX_DOUBT = 0.1
@@ -136,7 +136,7 @@ def _outline_measures(outline: Outline, found: _Geometry, box_error: float, plan
     def interval(metres: Any) -> Any:
         return SIGMAS * np.sqrt((2 * box_error**2 + plane_variance) * metres**2 + 2 * EDGE_SIGMA_PX**2 * m2_per_px)
 
-    by_edges = outline.perimeter_px * EDGE_SIGMA_PX * m2_per_px
+    by_edges = outline.perimeter_px * EDGE_SIGMA_PX / 2 * m2_per_px
     size = np.ptp(on_surface, axis=0)
     return {
         "size_m": size,

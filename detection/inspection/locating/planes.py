@@ -141,7 +141,7 @@ def layers(samples: Samples, slope: Floats, weights: Floats) -> Iterator[Layer]:
             return
         spread = (levels[members] - level) ** 2 @ shares
         noise = 2 / (samples.sigma[members] ** -2.0).sum()
-        sigma = np.sqrt(spread / 2 + noise + (0.7 * FLATNESS_PX) ** 2)
+        sigma = np.sqrt(spread / 2 + noise + (0.85 * FLATNESS_PX) ** 2)
         yield Layer(samples[members], float(level), float(sigma), float(weights[members].sum() / weights.sum()))
         left &= ~members
 

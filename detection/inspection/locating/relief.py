@@ -24,7 +24,7 @@ def find_step(box: Box, own: Samples, level: float, sigma: float, slope: Floats)
     """Compare a box's surface with the ring around it or, where that is blank, with its own rim."""
     depths = own.levels(slope) - level
     near = np.abs(depths) < CLEAR_STEP * level + LAYER_PX
-    step = _against_ring(box, level, float(np.sqrt(sigma**2 + np.mean(depths[near] ** 2) / 2)), slope)
+    step = _against_ring(box, level, float(np.sqrt(sigma**2 + np.mean(depths[near] ** 2))), slope)
     return step or (_against_rim(box, level, slope) if near.all() and box.pair.has_images else None)
 
 

@@ -100,6 +100,8 @@ def _own_surface(box: Box, own: Samples, candidates: list[Layer], slope: Slope) 
     crosses = [any(CLEAR_STEP < layer.level / floor - 1 < 5 * CLEAR_STEP for floor in floors) for layer in candidates]
     merits = np.array([layer.share for layer in candidates]) * RUNS_ON_WEIGHT ** (np.add(crosses, 1) * runs_on)
     chosen = candidates[int(merits.argmax())]
+    if runs_on[int(merits.argmax())] and _is_cable(box, chosen, slope.value):
+        raise UnmeasurableError("Only something that crosses in front of it has depth.")
     odds = (merits / merits.max()) ** 2 * (merits > merits.max() / 5)
     doubt = np.average([(layer.level - chosen.level) ** 2 for layer in candidates], weights=odds)
     lever = chosen.level * chosen.samples.offsets.mean(axis=0)
@@ -112,6 +114,14 @@ def _own_surface(box: Box, own: Samples, candidates: list[Layer], slope: Slope) 
         step=find_step(box, own, chosen.level, sigma, slope.value),
         foreground=_foreground(box, chosen, behind[0], slope) if behind else None,
     )
+
+
+def _is_cable(box: Box, layer: Layer, slope: Floats) -> bool:
+    """Whether a layer is a thin band that runs through the box, clear of the nearest surface around it."""
+    beyond = box.ring[np.abs(box.ring.levels(slope) - layer.level) < LAYER_PX]
+    across, along = np.linalg.eigvalsh(np.cov((layer.samples + beyond).offsets.T))
+    behind = box.around.levels(slope) < layer.level * (1 - CLEAR_STEP / 2)
+    return bool(across < along / 16 and behind.mean() > 0.6)
 
 
 def _foreground(box: Box, chosen: Layer, behind: Layer, slope: Slope) -> Floats | None:

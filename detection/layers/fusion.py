@@ -35,4 +35,4 @@ class SDI(nn.Module):
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         first, *others = (smooth(x) for smooth, x in zip(self.smooth, inputs, strict=True))
-        return self.norm(math.prod(others, start=first))  # type: ignore[call-overload]
+        return self.norm(math.prod(others, start=first))

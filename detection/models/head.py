@@ -71,7 +71,7 @@ class Head(nn.Module):
 
     def outputs(self) -> list[nn.Conv2d]:
         """The last layers, whose widths the task fixes."""
-        return [branch[-1] for branch in (*self.sides, *self.classes)]  # type: ignore[index, misc]
+        return [branch[-1] for branch in (*self.sides, *self.classes)]
 
     def change_classes(self, sources: Sequence[int | None]) -> None:
         """Take on new classes. Each starts as the old class that `sources` names, or else as the mean of them all."""

@@ -1,5 +1,6 @@
 """Run jobs on a Ray cluster."""
 
+import logging
 import os
 import socket
 import uuid
@@ -43,7 +44,7 @@ def map_on_ray(
     ours = not ray.is_initialized()
     if ours:
         try:
-            ray.init(address, logging_level="error", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise RigsightError(f"Can't join the Ray cluster at {address}: {error}") from error
     try:

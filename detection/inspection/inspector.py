@@ -119,7 +119,7 @@ class Inspector:
         self.frames_dropped = 0
         try:
             for result in overlapped(
-                newest or numbered, [prepare, self._detect, lambda seen: self._locate(*seen, asset)]
+                newest or numbered, [prepare, self._detect, lambda seen: self._locate(seen[0], seen[1], asset)]
             ):
                 self.frames_dropped = newest.dropped if newest else 0
                 yield result

@@ -92,7 +92,7 @@ class TagFinder:
 
     def __call__(self, image: Image) -> list[Tag]:
         corners, ids, _ = self._detector.detectMarkers(image)
-        numbers = [] if ids is None else ids.ravel().tolist()
+        numbers = [] if ids is None else [int(number) for number in ids.ravel()]
         return [
             Tag(self._assets[number], np.asarray(own, np.float64).reshape(4, 2))
             for number, own in zip(numbers, corners, strict=True)

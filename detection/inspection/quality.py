@@ -118,7 +118,7 @@ def _rows_agree(pair: RectifiedPair) -> bool:
         grey = Glance.at(geometry.to_matcher(to_uint8(to_grey(image)))).thumbnail
         valid = Glance.at(geometry.to_matcher(geometry.valid(name).view(np.uint8) * np.uint8(255))).thumbnail == 255
         profiles.append((np.diff(grey.astype(float), axis=0) * valid[1:] * valid[:-1]).mean(axis=1))
-    return min(map(np.std, profiles)) < MIN_ROW_CONTRAST or np.corrcoef(profiles)[0, 1] > MIN_ROW_LIKENESS
+    return bool(min(map(np.std, profiles)) < MIN_ROW_CONTRAST or np.corrcoef(profiles)[0, 1] > MIN_ROW_LIKENESS)
 
 
 def same_view(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:

@@ -111,7 +111,7 @@ class Survey:
 
     def _pose(self, asset: str) -> AssetPose | None:
         if self.poses:
-            return self._supplied and AssetPose(self._supplied)
+            return AssetPose(self._supplied) if self._supplied else None
         return self._tags[asset].pose if asset in self._tags else None
 
     def _assigned(self, finding: Finding) -> Finding:
@@ -149,7 +149,8 @@ class Survey:
 
     def evidence(self) -> Evidence:
         """Everything so far."""
-        assets, confirmed, crops, views = [], [], {}, []
+        assets, confirmed, views = [], [], []
+        crops: dict[str, Crop] = {}
         for account in self._accounts.values():
             tracks = account.tracker.tracks
             assets.append(self._verdict(account, tracks))

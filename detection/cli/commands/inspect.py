@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -57,7 +57,7 @@ def inspect(
     far_m = parsed(parse_length_m, far, "--far") if far else None
     recipe = api.InspectorRecipe(rig, model, api.Rules.load(rules) if rules else api.Rules(), (near_m, far_m))
     broker = mqtt and api.Broker.from_url(mqtt, ca_file=mqtt_ca, credentials_file=mqtt_credentials)
-    layout = {"split": source.split, "cameras": by_name(source.camera, "--camera")}
+    layout: dict[str, Any] = {"split": source.split, "cameras": by_name(source.camera, "--camera")}
     recordings = api.find_recordings(source.folder, Rig.load(rig).names, **layout) if source.folder else []
     is_archive = len(recordings) > 1 or ray is not None
     if is_archive and (asset or poses or source.frames or not recordings):
@@ -67,7 +67,7 @@ def inspect(
         )
 
     with api.Alerts(broker, station=station, spool=spool) if broker else nullcontext() as alerts, _last_words():
-        shared = {"alerts": alerts, "title": title, "overwrite": overwrite}
+        shared: dict[str, Any] = {"alerts": alerts, "title": title, "overwrite": overwrite}
         if is_archive:
             inspection = api.inspect_archive(recipe, recordings, output, ray_address=ray, **layout, **shared)
         else:

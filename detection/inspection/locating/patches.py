@@ -89,8 +89,8 @@ class Pair:
             return pixels + cell // 2, len(pixels)
         (left, top), (right, bottom) = start - RADIUS_PX, start + counts * cell + RADIUS_PX
         energy = cv2.boxFilter(self._reference[top:bottom, left:right] ** 2, -1, (_SIDE, _SIDE), normalize=False)
-        cells = energy[RADIUS_PX:-RADIUS_PX, RADIUS_PX:-RADIUS_PX].reshape(rows, height, columns, width)
-        cells = cells.swapaxes(1, 2).reshape(len(pixels), -1)
+        blocks = energy[RADIUS_PX:-RADIUS_PX, RADIUS_PX:-RADIUS_PX].reshape(rows, height, columns, width)
+        cells = blocks.swapaxes(1, 2).reshape(len(pixels), -1)
         best = cells.argmax(axis=1)
         stands_out = cells[np.arange(len(best)), best] > max(5 * noise_energy, 0.25 * _SIDE**2)
         return (pixels + np.column_stack([best % width, best // width]))[stands_out], len(pixels)

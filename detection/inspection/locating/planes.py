@@ -68,7 +68,7 @@ def fit_slope(samples: Samples, weights: Floats, focal_px: float) -> Slope:
     """Find the slope that gathers samples into the fewest, thinnest layers."""
     slope, prior = np.zeros(2), np.eye(2) * (focal_px / _USUAL_TILT_RAD) ** 2
     if len(samples) < 2 * MIN_SAMPLES:
-        return Slope(slope, np.linalg.inv(prior))
+        return Slope(slope, np.diag(1 / prior.diagonal()))
     slope = _best_trial(samples, weights * samples.trust, focal_px)
     variance = (samples.sigma**2 + FLATNESS_PX**2).astype(np.float32)
     precision = 1 / (variance[:, None] + variance)

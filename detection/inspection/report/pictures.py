@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -57,7 +57,7 @@ class Crop:
         return cls(_jpeg(photo), _jpeg(shaded))
 
 
-def _coloured(z_m: NDArray[np.floating], centre_m: float | None) -> NDArray[np.uint8]:
+def _coloured(z_m: NDArray[Any], centre_m: float | None) -> NDArray[np.uint8]:
     """Red is nearer than the finding and blue is farther."""
     known = np.isfinite(z_m)
     shaded = np.full((*z_m.shape, 3), UNKNOWN_GREY, np.uint8)
@@ -112,7 +112,7 @@ class DepthGrid:
         places, nearness = np.column_stack([4 * columns, 4 * rows, np.ones(len(rows))]), 1 / steps[rows, columns]
         plane, weights = np.zeros(3), np.ones(len(rows))
         for _ in range(12 if len(rows) else 0):  # Reweighting makes this a fit of the lowest fifth.
-            plane = np.linalg.lstsq(places * weights[:, None], nearness * weights)[0]
+            plane[:] = np.linalg.lstsq(places * weights[:, None], nearness * weights)[0]
             ahead = nearness - places @ plane
             weights = np.sqrt(np.where(ahead > 0, 0.2, 0.8) / (np.abs(ahead) + 0.002 * nearness))
         return plane.tolist()

@@ -3,29 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from stereo.geometry.arrays import Floats, as_vectors
-from stereo.geometry.lens import in_field, project_point, unproject_pixel
+from stereo.geometry.intersection import intersect
 from stereo.geometry.rig import Rig
 from stereo.geometry.uncertainty import position_covariance
 from stereo.support.errors import InputError
-
-_inlined = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
-
-_MAX_STEPS = 20
-# A Gauss-Newton step that moves the pixels less than this leaves about its square, over the focal length.
-_SETTLED_PX = 0.3
-# The determinant of the normal equations, over its size, at which rays count as parallel.
-_PARALLEL = 1e-14
-
-Triple = tuple[float, float, float]
-# The normal equations of three unknowns: xx, xy, xz, yy, yz, zz, the right-hand side, and the sum of squared misses.
-Normal = tuple[float, ...]
-_EMPTY = (0.0,) * 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,108 +65,45 @@ def triangulate(
         raise InputError(f"Give pixels of one shape from two or more cameras, with NaN where unseen, not {shapes}.")
     shape = views[0].shape[:-1]
     stacked = np.stack([view.reshape(-1, 2) for view in views])
-    points, error_px = np.empty((stacked.shape[1], 3)), np.empty(stacked.shape[1])
-    used = np.empty(stacked.shape[:2], bool)
     lenses = np.array([rig[name].intrinsics for name in pixels])
-    poses = np.array([rig[name].camera_from_rig.matrix[:3] for name in pixels])
-    _triangulate_all(lenses, poses, stacked, float(max_error_px), points, error_px, used)
+    poses = np.array([rig[name].camera_from_rig.matrix[:3].ravel() for name in pixels])
+    fit = _fit(lenses, poses, stacked)
+    for _ in range(len(views) - 2):
+        _drop_a_wrong_view(lenses, poses, stacked, fit, max_error_px)
+    used = fit.seen & (fit.squares < np.inf)
+    with np.errstate(divide="ignore"):
+        error_px = np.sqrt(fit.squares / used.sum(axis=0, dtype=np.uint16), out=fit.worst)
+    error_px[error_px == np.inf] = np.nan
     used_by_name = {name: row.reshape(shape) for name, row in zip(pixels, used, strict=True)}
-    return Triangulation(points.reshape(*shape, 3), error_px.reshape(shape), used_by_name, rig, noise_px)
+    return Triangulation(fit.points.reshape(*shape, 3), error_px.reshape(shape), used_by_name, rig, noise_px)
 
 
-@_inlined
-def _with_equation(normal: Normal, pose: Floats, by_x: float, by_y: float, by_z: float, target: float) -> Normal:
-    """Add one equation, whose coefficients are given in a camera's frame."""
-    a = by_x * pose[0, 0] + by_y * pose[1, 0] + by_z * pose[2, 0]
-    b = by_x * pose[0, 1] + by_y * pose[1, 1] + by_z * pose[2, 1]
-    c = by_x * pose[0, 2] + by_y * pose[1, 2] + by_z * pose[2, 2]
-    xx, xy, xz, yy, yz, zz, x, y, z, squares = normal
-    return (
-        xx + a * a, xy + a * b, xz + a * c, yy + b * b, yz + b * c, zz + c * c,
-        x + a * target, y + b * target, z + c * target, squares + target * target,
-    )  # fmt: skip
+class _Fit(NamedTuple):
+    points: Floats
+    squares: Floats
+    worst: Floats
+    seen: NDArray[np.bool_]
 
 
-@_inlined
-def _solve(normal: Normal) -> Triple:
-    xx, xy, xz, yy, yz, zz, x, y, z, _ = normal
-    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
-    d, e, f = xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
-    determinant, size = xx * a + xy * b + xz * c, xx + yy + zz
-    scale = 1 / determinant if determinant > _PARALLEL * size * size * size else np.nan
-    return (a * x + b * y + c * z) * scale, (b * x + d * y + e * z) * scale, (c * x + e * y + f * z) * scale
+def _fit(lenses: Floats, poses: Floats, pixels: Floats) -> _Fit:
+    count = pixels.shape[1]
+    fit = _Fit(np.empty((count, 3)), np.empty(count), np.empty(count), np.empty(pixels.shape[:2], bool))
+    intersect(lenses, poses, np.ascontiguousarray(pixels), *fit)
+    return fit
 
 
-@_inlined
-def _intersect(poses: Floats, rays: Floats, used: NDArray[np.bool_]) -> Triple:
-    """Ask of each view that the point have no offset along two directions across its ray."""
-    normal: Normal = _EMPTY
-    for view in range(len(poses)):
-        if used[view]:
-            pose, x, y, z = poses[view], rays[view, 0], rays[view, 1], rays[view, 2]
-            bend = 1 / (1 + z)
-            for a, b, c in ((1 - x * x * bend, -x * y * bend, -x), (-x * y * bend, 1 - y * y * bend, -y)):
-                normal = _with_equation(normal, pose, a, b, c, -(a * pose[0, 3] + b * pose[1, 3] + c * pose[2, 3]))
-    return _solve(normal)
-
-
-@_inlined
-def _fit(
-    lenses: Floats, poses: Floats, pixels: Floats, rays: Floats, used: NDArray[np.bool_]
-) -> tuple[Triple, float, float]:
-    """Give the point, the sum of its squared misses in pixels, and the largest of them. Infinite misses if none."""
-    x, y, z = _intersect(poses, rays, used)
-    for _ in range(_MAX_STEPS):
-        normal: Normal = _EMPTY
-        worst = 0.0
-        for view in range(len(poses)):
-            if not used[view]:
-                continue
-            pose = poses[view]
-            across = pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3]
-            down = pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3]
-            ahead = pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3]
-            if not in_field(lenses[view], across, down, ahead):
-                return (np.nan, np.nan, np.nan), np.inf, np.inf
-            u, v, u_x, u_y, u_z, v_x, v_y, v_z = project_point(lenses[view], across, down, ahead)
-            miss_u, miss_v = pixels[view, 0] - u, pixels[view, 1] - v
-            normal = _with_equation(_with_equation(normal, pose, u_x, u_y, u_z, miss_u), pose, v_x, v_y, v_z, miss_v)
-            worst = max(worst, miss_u * miss_u + miss_v * miss_v)
-        step_x, step_y, step_z = _solve(normal)
-        x, y, z = x + step_x, y + step_y, z + step_z
-        gain = step_x * normal[6] + step_y * normal[7] + step_z * normal[8]
-        if gain < _SETTLED_PX**2:
-            return (x, y, z), max(normal[9] - gain, 0.0), worst
-    return (np.nan, np.nan, np.nan), np.inf, np.inf
-
-
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _triangulate_all(
-    lenses: Floats, poses: Floats, pixels: Floats, max_error_px: float,
-    points: Floats, error_px: Floats, used_by_view: NDArray[np.bool_],
-) -> None:  # fmt: skip
-    views = len(lenses)
-    seen, rays, used = np.empty((views, 2)), np.empty((views, 3)), np.empty(views, np.bool_)
-    for index in range(len(points)):
-        count = 0
-        for view in range(views):
-            seen[view, 0], seen[view, 1] = pixels[view, index, 0], pixels[view, index, 1]
-            rays[view, 0], rays[view, 1], rays[view, 2] = unproject_pixel(lenses[view], seen[view, 0], seen[view, 1])
-            used[view] = rays[view, 2] > -1
-            count += used[view]
-        point, squares, worst = _fit(lenses, poses, seen, rays, used)
-        while count > 2 and worst > max_error_px**2:
-            wrong, squares = 0, np.inf
-            for view in range(views):
-                if used[view]:
-                    used[view] = False
-                    without = _fit(lenses, poses, seen, rays, used)
-                    used[view] = True
-                    if without[1] <= squares:
-                        wrong, (point, squares, worst) = view, without
-            used[wrong] = False
-            count -= 1
-        points[index, 0], points[index, 1], points[index, 2] = point
-        error_px[index] = np.sqrt(squares / count) if squares < np.inf else np.nan
-        for view in range(views):
-            used_by_view[view, index] = used[view] and squares < np.inf
+def _drop_a_wrong_view(lenses: Floats, poses: Floats, pixels: Floats, fit: _Fit, max_error_px: float) -> None:
+    """Refit, in place, each point that a view misses, without the view that it is best off without."""
+    doubtful = np.flatnonzero((fit.worst > max_error_px**2) & (fit.seen.sum(axis=0) > 2))
+    seen = fit.seen[:, doubtful]
+    fit.squares[doubtful] = np.inf
+    for view in range(len(lenses)):
+        trial = _fit(
+            lenses,
+            poses,
+            np.where((seen & (np.arange(len(lenses)) != view)[:, None])[..., None], pixels[:, doubtful], np.nan),
+        )
+        better = seen[view] & (trial.squares <= fit.squares[doubtful])
+        at = doubtful[better]
+        fit.points[at], fit.seen[:, at] = trial.points[better], trial.seen[:, better]
+        fit.squares[at], fit.worst[at] = trial.squares[better], trial.worst[better]

@@ -5,6 +5,7 @@ import numbers
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import cv2
@@ -115,12 +116,17 @@ def match_with_confidence(
             np.multiply(cv2.transpose(found[1]), np.float32(1 / 255), out=result.confidence[kept])
 
     tiles = plan_tiles((width, height), regions) if least <= greatest else []
-    workers = min(threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS), len(tiles))
-    with ThreadPoolExecutor(max(workers, 1)) as pool:
-        list((pool.map if workers > 1 else map)(fill_in, tiles))
+    workers = threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
+    list((_pool(workers, os.getpid()).map if min(workers, len(tiles)) > 1 else map)(fill_in, tiles))
     if regions is not None:
         keep_boxes(regions, result.disparity_px, result.confidence)
     return result
+
+
+@cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Keep threads, and their warm memory, between calls. A forked process inherits none, so it needs its own."""
+    return ThreadPoolExecutor(workers, thread_name_prefix=f"match-{process}")
 
 
 def _check_pair(left: Image, right: Image) -> None:

@@ -27,7 +27,8 @@ from stereo.depth.matching.simd import (
 )
 from stereo.depth.matching.tiles import BORDER, aligned_empty
 
-STEPS = 32
+STEP_BITS = 5
+STEPS = 1 << STEP_BITS
 """The parts of a level in which disparities are counted."""
 
 SURFACE_STEPS = 2 * STEPS

@@ -11,7 +11,7 @@ from stereo.depth.matching.tiles import BORDER
 from stereo.geometry.arrays import Floats
 
 _MAX_ROWS = 2
-_PATCHES = 500
+_PATCHES = 250
 _PATCH_RADIUS = 4
 _ROUNDS = 2
 _NEGLIGIBLE_ROWS = 0.08

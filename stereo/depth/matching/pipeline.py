@@ -110,8 +110,12 @@ def _match_both_ways(left: _View, right: _View, disparities: range, preset: Pres
     """Keep the matches that both views agree on, outside repeating patterns and in patches of some size."""
     left_features, right_features = (describe(view.grey, view.valid, preset) for view in (left, right))
     forth, back = _search(left, 1, disparities, preset.stride), _search(right, -1, disparities, preset.stride)
-    winners = find_winners(left_features, right_features, left.grey, forth, preset.penalties)
-    returned = find_winners(right_features, left_features, right.grey, back, preset.penalties)
+    left_guide, right_guide = (
+        np.asarray(cv2.GaussianBlur(view.grey, (3, 3), 0), np.uint16) if preset.smooth_edges else view.grey
+        for view in (left, right)
+    )
+    winners = find_winners(left_features, right_features, left_guide, forth, preset.penalties)
+    returned = find_winners(right_features, left_features, right_guide, back, preset.penalties)
     steps, other_steps = (np.asarray(cv2.medianBlur(each.steps, 3), np.uint16) for each in (winners, returned))
     trust.keep_mutual(steps, forth, other_steps, back, round(preset.mutual_levels * STEPS))
     steps *= ~find_repeats(left_features, forth)

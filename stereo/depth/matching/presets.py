@@ -23,6 +23,7 @@ class Preset(NamedTuple):
     centre_blur: int  # the sixteenths of a census's centre that come from its four neighbours
     dead_band: int  # in 256ths of a grey level: smaller differences give a fixed census bit
     mutual_levels: float  # how far the two views' choices may differ
+    smooth_edges: bool  # find the edges that cheapen jumps in a blurred image
     align_rows: bool
     vote: bool
 
@@ -34,15 +35,17 @@ PRESETS = {
         centre_blur=8,
         dead_band=50,
         mutual_levels=2.0,
+        smooth_edges=False,
         align_rows=False,
         vote=False,
     ),
     "accurate": Preset(
         stride=1,
-        penalties=Penalties(step=8, jump=58, edge_jump=20, halving_edge=10.0, slope_limit=4, rise=2, fall=3),
+        penalties=Penalties(step=8, jump=80, edge_jump=10, halving_edge=4.0, slope_limit=4, rise=2, fall=3),
         centre_blur=3,
         dead_band=90,
         mutual_levels=2.5,
+        smooth_edges=True,
         align_rows=True,
         vote=True,
     ),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.compiling import inlined, kernel
-from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Steps
+from stereo.depth.matching.aggregation import STEP_BITS, STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
 from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
@@ -86,13 +86,16 @@ def _even_out(steps: Steps, dx: int, dy: int, evened: Steps) -> None:
 @kernel
 def _warp(steps: Steps, right: Grey, right_valid: Bytes, shift: int, warped: Grey) -> None:
     """Read the right image at each match, and forget a match that lands outside its valid part."""
+    rows, last = np.uintp(steps.shape[1]), (len(right) - 2) * STEPS
+    greys, valid = right.ravel(), right_valid.ravel()
     for x in range(BORDER, len(steps) - BORDER):
-        own, out = steps[x], warped[x]
-        for y in range(np.uintp(BORDER), np.uintp(len(own) - BORDER)):
-            place = min(max((x + shift) * STEPS - own[y], 0), (len(right) - 2) * STEPS)
-            before, share = np.uintp(place // STEPS), place % STEPS
-            out[y] = (right[before, y] * (STEPS - share) + right[before + np.uintp(1), y] * share) // STEPS
-            own[y] *= right_valid[before, y] > 0
+        own, out, origin = steps[x], warped[x], (x + shift) * STEPS
+        for y in range(np.uintp(BORDER), rows - np.uintp(BORDER)):
+            level = own[y]
+            place = min(max(origin - level, 0), last)
+            before, share = np.uintp(place >> STEP_BITS) * rows + y, place & (STEPS - 1)
+            grey, seen = np.intp(greys[before]), valid[before] > 0
+            out[y], own[y] = grey + ((greys[before + rows] - grey) * share >> STEP_BITS), level * seen
 
 
 @inlined

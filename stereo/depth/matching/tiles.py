@@ -107,7 +107,10 @@ def cut_out(
 
 
 def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:
-    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+    """Repeat each pixel along both axes."""
+    if factor == 1:
+        return image
+    return cv2.merge([np.ascontiguousarray(image)] * factor).reshape(len(image), -1).repeat(factor, axis=0)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:

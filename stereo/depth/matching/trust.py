@@ -19,7 +19,7 @@ _GLARE = np.ones((5, 5), np.uint8)
 # from vouching for the plain paint beside it.
 _AGREEMENT_SIDE = 31
 _AGREEMENT_CAP = 96
-_MIN_MEAN_AGREEMENT = 46
+_MIN_MEAN_AGREEMENT = 42
 _SURE_AGREEMENT = 190
 
 

@@ -51,12 +51,8 @@ def opencv_corners(grey, board, finder):
 def _charuco_corners(grey, board):
     dictionary = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, f"DICT_{board.dictionary.upper()}"))
     pattern = cv2.aruco.CharucoBoard(board.squares, board.square_m, board.marker_m, dictionary)
-    for legacy, image in [(False, grey), (True, grey), (False, 255 - grey)]:
-        pattern.setLegacyPattern(legacy)
-        corners, ids = cv2.aruco.CharucoDetector(pattern).detectBoard(image)[:2]
-        if ids is not None:
-            break
-    return corners, ids
+    pattern.setLegacyPattern(board.legacy)
+    return cv2.aruco.CharucoDetector(pattern).detectBoard(255 - grey if board.inverted else grey)[:2]
 
 
 def opencv(observations, lens="brown", *, joint=True, focal_px=None):

@@ -38,7 +38,7 @@ SETS = {
     "yl-3cam-hires": Photos("calibration/yl-3cam-hires", "chessboard:7x10:22.564mm"),
     "boofcv-trinocular": Photos("calibration/boofcv-trinocular", "chessboard:13x9:25mm"),
     "wagh-wide-charuco": Photos(
-        "calibration/wagh-wide-charuco", "charuco:31x16:49.33mm:38.46mm:4x4_250", ("fisheye", "rational")
+        "calibration/wagh-wide-charuco", "charuco:31x16:49.33mm:38.46mm:4x4_250", ("rational", "fisheye")
     ),
     "raw-rig": Photos("depth/raw-rig/calib", "chessboard:7x6:60.5mm"),
     "caliscope-4cam": Photos("calibration/caliscope-4cam", "charuco:4x5:54mm:40.5mm:4x4_1000"),
@@ -48,8 +48,10 @@ SETS = {
 
 def find_all(data, photos):
     """Give our observations, and OpenCV's for each of its finders."""
-    board, recording = parse_board(photos.board), stereo.Recording(data / photos.folder, split=photos.split)
-    ours = stereo.find_corners(recording, board)
+    recording = stereo.Recording(data / photos.folder, split=photos.split)
+    ours = stereo.find_corners(recording, parse_board(photos.board))
+    # OpenCV is told how a ChArUco board is printed.
+    board = ours.board
     finders = peers.FINDERS if isinstance(board, Chessboard) else ("default",)
     pixels = {finder: {name: [] for name in ours.names} for finder in finders}
     for frames in recording:

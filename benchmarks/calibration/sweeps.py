@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -9,7 +10,8 @@ from matplotlib.figure import Figure
 from simulated import errors_of, observe, rms, solvers
 from tables import print_table
 
-SEEDS = range(100, 108)
+SEEDS = range(100, 106)
+USUAL = {"noise_px": 0.2, "views": 20, "tilt_deg": 40, "cameras": 2}
 SWEEPS = {
     "noise_px": (0.05, 0.2, 0.8),
     "views": (5, 10, 20, 40),
@@ -35,6 +37,7 @@ def with_exchanged_views(pixels, random):
 FAULTS = {"2% outliers": with_outliers, "one reversed": with_reversed_view, "two out of step": with_exchanged_views}
 
 
+@cache
 def measure(fault=None, **settings):
     """Give each method's RMS errors over the seeds; NaN if it refused any."""
     found = {}
@@ -67,8 +70,8 @@ def plot(results, path):
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    results = {(setting, value): measure(**{setting: value}) for setting in SWEEPS for value in SWEEPS[setting]}
-    results |= {("fault", name): measure(fault) for name, fault in FAULTS.items()}
+    results = {(setting, value): measure(**USUAL | {setting: value}) for setting in SWEEPS for value in SWEEPS[setting]}
+    results |= {("fault", name): measure(fault, **USUAL) for name, fault in FAULTS.items()}
     methods = list(next(iter(results.values())))
     print_table(
         ["Setting", *(f"{method} {measure_name}" for measure_name in MEASURES for method in methods)],

@@ -14,7 +14,7 @@ def distinct_poses(bundle: Bundle) -> NDArray[np.intp]:
     """Number each view by its pose, so that repeats share a number. Views that nobody saw get -1."""
     used = bundle.seen.any(axis=0)
     distances = np.where(bundle.seen, np.linalg.norm(bundle.camera_from_board[..., :3, 3], axis=2), np.inf).min(axis=0)
-    poses = np.full(len(used), -1)
+    poses = np.full(used.shape, -1)
     poses[used] = pose_groups(bundle.rig_from_board[used], distances[used], float(np.abs(bundle.ideal_points).max()))
     return poses
 

@@ -57,6 +57,6 @@ def _plots(calibration: "Calibration", index: int) -> _CameraPlots:
         outliers=pixels[~kept & ~np.isnan(pixels[..., 0])][:_MOST_DRAWN],
         view_rms_px=[
             (calibration.observations.keys[view], float(np.sqrt(squared[view].sum() / kept[view].sum())))
-            for view in np.flatnonzero(kept.any(axis=1))
+            for view in np.flatnonzero(kept.any(axis=1)).tolist()
         ],
     )

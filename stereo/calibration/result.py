@@ -103,7 +103,7 @@ class Calibration:
         centred_from_board = Pose(np.eye(3), -self.observations.board.points_m.mean(axis=0))
         return {
             self.observations.keys[view]: Pose.from_matrix(self.fit.bundle.rig_from_board[view]) @ centred_from_board
-            for view in np.flatnonzero(self.poses >= 0)
+            for view in np.flatnonzero(self.poses >= 0).tolist()
         }
 
     @cached_property

@@ -18,7 +18,7 @@ def showing_a_plane(sightings: Floats, points: Floats) -> NDArray[np.bool_]:
         sightings: (..., N, 2) pixels or (..., N, 3) rays, NaN where unseen.
     """
     seen = ~np.isnan(sightings[..., 0])
-    usable = seen.all(axis=-1)
+    usable = np.asarray(seen.all(axis=-1))
     partial = ~usable & (seen.sum(axis=-1) >= MIN_CORNERS)
     plane = np.column_stack([points[:, :2] / np.abs(points).max(), np.ones(len(points))])
     moments = (seen[partial][:, None] * plane.T) @ plane

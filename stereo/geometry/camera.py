@@ -93,9 +93,9 @@ class Camera:
     def sees(self, pixels: ArrayLike) -> np.ndarray:
         """Tell which of (..., 2) pixels lie on the image."""
         pixels = as_vectors(pixels, 2, "pixels")
-        return ((pixels >= -0.5) & (pixels <= np.subtract(self.image_size, 0.5))).all(axis=-1)
+        return np.asarray(((pixels >= -0.5) & (pixels <= np.subtract(self.image_size, 0.5))).all(axis=-1))
 
 
 def _rows(vectors: Floats) -> Floats:
     # Numba compiles a kernel again for each other layout, and for read-only arrays.
-    return np.require(vectors.reshape(-1, vectors.shape[-1]), requirements="CW")
+    return np.require(vectors.reshape(-1, vectors.shape[-1]), requirements=["C", "W"])

@@ -78,7 +78,7 @@ class Bundle:
     @cached_property
     def seen(self) -> NDArray[np.bool_]:
         """(C, V): which images show the board."""
-        return ~np.isnan(self.pixels[..., 0]).all(axis=2)
+        return np.logical_or.reduce(~np.isnan(self.pixels[..., 0]), axis=2)
 
     def cost(self, weights: Floats) -> float:
         return float(np.sum(weights * self.squared_errors, where=weights > 0) + np.sum(self._surprise() ** 2))

@@ -60,6 +60,11 @@ def numbers(document: Document, key: str, count: int | None = None) -> Floats:
         raise InputError(f"{key!r} holds something other than numbers ({error})") from error
 
 
+def width_and_height(document: Document) -> tuple[int, int]:
+    width, height = (numbers(document, key, 1).tolist()[0] for key in ("image_width", "image_height"))
+    return width, height
+
+
 def word(document: Document, key: str, default: str = "") -> str:
     value = document.get(key, default)
     if isinstance(value, list | dict):

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from stereo.formats.foreign.documents import Document, numbers, refuse_skew, word
+from stereo.formats.foreign.documents import Document, numbers, refuse_skew, width_and_height, word
 from stereo.geometry import Camera, Pose, Rig
 from stereo.geometry.rig import opencv_lens
 from stereo.support.errors import InputError
@@ -67,7 +67,7 @@ def _image_size(document: Document, number: int, given: tuple[int, int] | None) 
         if key in document:
             return tuple(numbers(document, key, 2).tolist())
     if "image_width" in document:
-        return numbers(document, "image_width", 1).item(), numbers(document, "image_height", 1).item()
+        return width_and_height(document)
     if given is None:
         raise InputError("it has no image size. Give it, as in --image-size 1280x720 (image_size= in Python)")
     return given

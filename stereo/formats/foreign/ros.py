@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stereo.formats.foreign.documents import Document, as_yaml, numbers, refuse_skew, word
+from stereo.formats.foreign.documents import Document, as_yaml, numbers, refuse_skew, width_and_height, word
 from stereo.geometry import Camera, Pose, Rig
 from stereo.geometry.arrays import Floats
 from stereo.geometry.rotations import nearest_rotation
@@ -24,7 +24,7 @@ def recognises(document: Document) -> bool:
 def read(documents: Mapping[Path, Document]) -> Rig:
     cameras = {path: _camera(document) for path, document in documents.items()}
     order = sorted(cameras, key=lambda path: bool(cameras[path].camera_from_rig.translation.any()))
-    if len(order) > 2 or (len(order) == 2 and np.allclose(*(cameras[path].position_in_rig_m for path in order))):
+    if len(order) > 2 or (len(order) == 2 and Rig({str(path): cameras[path] for path in order}).baseline_m() < 1e-6):
         raise InputError("they are not one stereo calibration, which is two files with a baseline in the second")
     names = [word(documents[path], "camera_name") or path.stem for path in order]
     if len(order) == 2 and (names != [path.stem for path in order] or names[0] == names[1]):
@@ -38,10 +38,10 @@ def _camera(document: Document) -> Camera:
     if lens is None:
         raise InputError(f"the {model!r} lens model is not supported, only {', '.join(_MODELS.values())}")
     projection = numbers(document, "projection_matrix", 12).reshape(3, 4)
-    shifted_from_shared = Pose(np.eye(3), np.linalg.solve(projection[:, :3], projection[:, 3]))
+    shifted_from_shared = Pose(np.eye(3), np.linalg.inv(projection[:, :3]) @ projection[:, 3])
     shifted_from_camera = Pose(numbers(document, "rectification_matrix", 9).reshape(3, 3), np.zeros(3))
     return Camera(
-        (numbers(document, "image_width", 1).item(), numbers(document, "image_height", 1).item()),
+        width_and_height(document),
         numbers(document, "camera_matrix", 9).reshape(3, 3),
         lens,
         numbers(document, "distortion_coefficients"),

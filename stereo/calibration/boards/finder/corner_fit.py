@@ -9,7 +9,7 @@ from stereo.calibration.boards.finder.edge_fit import (
     HALF_CONTRAST,
     HALF_LENGTH,
     HALF_WIDTH,
-    MIN_BLUR_PX,
+    LEAST_BLUR,
     MISFIT,
     OFFSET,
     SLOPE,
@@ -20,13 +20,25 @@ from stereo.calibration.boards.finder.edge_fit import (
     survey,
 )
 from stereo.calibration.boards.finder.lattice import ALONG, CONTRAST, DOWN, POSITION, Lattice
-from stereo.calibration.boards.finder.pyramid import Pyramid, cross, is_inside, kernel, length, level_for, rescale
+from stereo.calibration.boards.finder.pyramid import (
+    Pyramid,
+    cross,
+    is_inside,
+    kernel,
+    length,
+    level_for,
+    rescale,
+    sample,
+)
 from stereo.geometry.arrays import Floats
 
 REACH = 0.5
 """How far a strip runs, in squares. At a half, no two corners share a pixel, so their errors are independent."""
 MAX_REACH_PX = 64.0
-MAX_BLUR_PX = 9.0
+MIN_BLUR_PX, SHARPENED_BLUR_PX, MAX_BLUR_PX = 1.6, 5.0, 9.0
+"""Blur is the half-width of the whole step, about three standard deviations. A sharper one would follow pixel phase."""
+CLEAN_RINGING, SHARPENED_RINGING = 0.005, 0.025
+HALO_PX = 5
 MARGIN_PX = 2.0
 MAX_MISFIT = 0.6
 TOLERANCE_PX = 0.03
@@ -34,7 +46,9 @@ TOLERANCE_PX = 0.03
 
 
 @kernel
-def _fit_corner(pyramid: Pyramid, cell: Lattice, clear: float, blurs: Floats, strips: Strip, found: Floats) -> bool:
+def _fit_corner(
+    pyramid: Pyramid, cell: Lattice, clear: float, least_blur: float, blurs: Floats, strips: Strip, found: Floats
+) -> bool:
     """Fit one corner, starting from `blurs`, and update them. Write its x, y and the strips' reach to `found`."""
     position, along, down = cell[POSITION], cell[ALONG], cell[DOWN]
     edges, system = np.zeros((2, BOW_SHIFT + 1)), np.empty((UNKNOWNS, UNKNOWNS + 2))
@@ -49,15 +63,19 @@ def _fit_corner(pyramid: Pyramid, cell: Lattice, clear: float, blurs: Floats, st
         for axis in range(2):
             edge = edges[axis]
             edge[OFFSET], edge[SLOPE], edge[HALF_CONTRAST] = 0.0, 0.0, cell[CONTRAST].real
-            edge[BLUR] = max(blurs[axis] / scale, MIN_BLUR_PX)
-            edge[HALF_WIDTH] = max(min(edge[BLUR] + MARGIN_PX, clear * heights[1 - axis] / scale), 2.0)
+            room = clear * heights[1 - axis] / scale
+            edge[LEAST_BLUR] = max(min(least_blur / scale, 0.6 * room), MIN_BLUR_PX)
+            edge[BLUR] = max(blurs[axis] / scale, edge[LEAST_BLUR])
+            edge[HALF_WIDTH] = max(min(edge[BLUR] + MARGIN_PX, room), 2.0)
             edge[HALF_LENGTH] = min(REACH * heights[axis] / scale, MAX_REACH_PX)
             survey(image, centre, axes[axis], axes[1 - axis], edge)
             counts[axis] = gather(image, centre, axes[axis], axes[1 - axis], edge, strips[axis])
         moved = 0.0
-        for _ in range(12):
-            moved = improve(strips[0], counts[0], edges[0], edges[1], system)
-            moved = max(moved, improve(strips[1], counts[1], edges[1], edges[0], system))
+        for iteration in range(12):
+            # Edges steeper than the model make whole steps overshoot.
+            share = 1.0 if iteration < 3 else 0.6
+            moved = improve(strips[0], counts[0], edges[0], edges[1], system, share)
+            moved = max(moved, improve(strips[1], counts[1], edges[1], edges[0], system, share))
             if not moved > TOLERANCE_PX:
                 break
         position += (axes[1] * edges[0, OFFSET] + axes[0] * edges[1, OFFSET]) * scale
@@ -71,9 +89,38 @@ def _fit_corner(pyramid: Pyramid, cell: Lattice, clear: float, blurs: Floats, st
             found[2 + axis] = max(edges[axis, BOW_SHIFT], 1.0) ** 0.5 * scale / heights[axis]
         if settled or attempt == 3:
             found[0], found[1] = position.real, position.imag
-            plausible = max(edges[0, MISFIT], edges[1, MISFIT]) < MAX_MISFIT and is_inside(pyramid[0], position)
+            allowed = MAX_MISFIT * (least_blur / MIN_BLUR_PX) ** 0.4  # A model widened on purpose fits less well.
+            plausible = max(edges[0, MISFIT], edges[1, MISFIT]) < allowed and is_inside(pyramid[0], position)
             return plausible and moved < 0.05 * edges[0, BLUR]
     return False
+
+
+@kernel
+def _least_blur(pyramid: Pyramid, cells: Lattice, clear: float) -> float:
+    """Choose the sharpest model to allow, from how much the edges ring.
+
+    A camera's sharpening makes an edge's steepest part follow the pixel grid. A model wide enough to take in the halo
+    finds the edge's centroid, which sharpening leaves in place. On clean edges it would only take in more noise.
+    """
+    # Across a clean edge the grey only rises, so steps a few pixels apart never have opposite signs on average.
+    steps, energy, two_apart, three_apart = np.empty(2 * HALO_PX), 1.0, 0.0, 0.0
+    for index in range(0, len(cells), len(cells) // 24 + 1):
+        cell = cells[index]
+        for along, across in ((cell[ALONG], cell[DOWN]), (cell[DOWN], cell[ALONG])):
+            if cell[CONTRAST] != 0 and clear * length(across) >= HALO_PX:
+                middle = cell[POSITION] + along * 0.3
+                unit = 1j if abs(along.real) > abs(along.imag) else 1 + 0j
+                first = complex(int(middle.real + 0.5), int(middle.imag + 0.5)) - unit * HALO_PX
+                for step in range(2 * HALO_PX):
+                    steps[step] = sample(pyramid[0], first + unit * (step + 1)) - sample(
+                        pyramid[0], first + unit * step
+                    )
+                    energy += steps[step] ** 2
+                    two_apart += steps[step] * steps[step - 2] if step >= 2 else 0.0
+                    three_apart += steps[step] * steps[step - 3] if step >= 3 else 0.0
+    ringing = -min(two_apart, three_apart) / energy
+    sharpened = min(max((ringing - CLEAN_RINGING) / (SHARPENED_RINGING - CLEAN_RINGING), 0.0), 1.0)
+    return MIN_BLUR_PX + sharpened * (SHARPENED_BLUR_PX - MIN_BLUR_PX)
 
 
 @kernel
@@ -89,6 +136,7 @@ def fit_corners(pyramid: Pyramid, cells: Lattice, clear: float) -> Floats:
     """
     found = np.empty((len(cells), 4))
     strips = np.empty((2, 3, CAPACITY), np.float32)
+    least_blur = _least_blur(pyramid, cells, clear)
     blurs, last_blurs = np.empty(2), np.zeros(2)
     for index in range(len(cells)):
         cell, fitted = cells[index], False
@@ -98,7 +146,7 @@ def fit_corners(pyramid: Pyramid, cells: Lattice, clear: float) -> Floats:
             if cell[CONTRAST] != 0 and not fitted and (attempt == 1 or last_blurs[0] > 0):
                 for axis in range(2):
                     blurs[axis] = max(last_blurs[axis], side / 50) if attempt == 0 else max(clear * side / 4, 2.0)
-                fitted = _fit_corner(pyramid, cell, clear, blurs, strips, found[index])
+                fitted = _fit_corner(pyramid, cell, clear, least_blur, blurs, strips, found[index])
         if fitted:
             last_blurs[0], last_blurs[1] = blurs[0], blurs[1]
         else:

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from stereo.calibration.boards.finder.pyramid import Grey, cross, is_inside, kernel, sample, solve_normal
 from stereo.geometry.arrays import Floats
 
-MIN_BLUR_PX = 1.6
-"""Blur is the half-width of the whole step, about three standard deviations. A sharper one would follow pixel phase."""
 USUAL_TURN, USUAL_SPREAD, USUAL_SHADING = 0.02, 0.2, 0.02
 """Standard deviations before the fit: radians, shares of the blur, and of the light from corner to strip's end."""
 
 # An edge's state: the fitted parameters, its strip, and what the fit reports. BOW_SHIFT is how far a bow of s^2 in the
 # edge would move the fitted offset.
-OFFSET, TURN, SPREAD, BLUR, MEAN, SLOPE, HALF_CONTRAST, HALF_WIDTH, HALF_LENGTH, MISFIT, BOW_SHIFT = range(11)
+OFFSET, TURN, SPREAD, BLUR, MEAN, SLOPE, HALF_CONTRAST, HALF_WIDTH, HALF_LENGTH, LEAST_BLUR, MISFIT, BOW_SHIFT = range(
+    12
+)
 UNKNOWNS = 7
 _S, _D, _GREY = range(3)
 CAPACITY = 4112
@@ -135,8 +135,8 @@ def _normal_equations(strip: Strip, count: int, edge: Floats, other: Floats, sys
 
 
 @kernel
-def improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Floats) -> float:
-    """Take one Gauss-Newton step for an edge. Give how far it moved."""
+def improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Floats, share: float) -> float:
+    """Take a share of a Gauss-Newton step for an edge. Give how far it moved."""
     variance = _normal_equations(strip, count, edge, other, system)
     edge[MISFIT] = variance**0.5 / abs(edge[HALF_CONTRAST])
     # In a short, blurred or noisy strip, a turn looks like spread and a slope like an offset. What is usual decides.
@@ -146,15 +146,15 @@ def improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Float
         system[unknown, UNKNOWNS] -= (variance + 0.1) / usual**2 * edge[unknown]
     system[BLUR, BLUR] *= 1.02
     widest = 1.5 * edge[HALF_WIDTH]
-    if edge[BLUR] <= MIN_BLUR_PX if system[BLUR, UNKNOWNS] < 0 else edge[BLUR] >= widest:
+    if edge[BLUR] <= edge[LEAST_BLUR] if system[BLUR, UNKNOWNS] < 0 else edge[BLUR] >= widest:
         system[BLUR, BLUR] *= 1e6
     solve_normal(system, UNKNOWNS)
     edge[BOW_SHIFT] = system[OFFSET, UNKNOWNS + 1]
     largest = max(abs(system[OFFSET, UNKNOWNS]), abs(system[SPREAD, UNKNOWNS]), abs(system[BLUR, UNKNOWNS]))
-    share = min(1.0, 0.5 * edge[BLUR] / largest)
+    share = min(share, 0.5 * edge[BLUR] / largest)
     for unknown in range(UNKNOWNS):
         edge[unknown] += share * system[unknown, UNKNOWNS]
-    edge[BLUR] = min(max(edge[BLUR], MIN_BLUR_PX), widest)
+    edge[BLUR] = min(max(edge[BLUR], edge[LEAST_BLUR]), widest)
     return max(abs(system[OFFSET, UNKNOWNS]), 0.1 * share * largest)
 
 

@@ -61,6 +61,14 @@ def test_uneven_light_and_gamma_move_nothing(photograph, error_px):
     assert error_px(BOARD, BOARD.detect(np.uint8(255 * lit**0.45 + 0.5)), truth) < 0.03
 
 
+def test_a_webcams_sharpening_does_not_pull_corners_to_the_pixel_grid(photograph, error_px):
+    image, truth = photograph(BOARD, tilt=(0.05, 0), roll=0.01, blur_px=0.3, noise=1, gain=0.7)
+    sharpened = cv2.addWeighted(image, 2.5, cv2.GaussianBlur(image, (0, 0), 0.8), -1.5, 0)
+    pixels = BOARD.detect(sharpened)
+    assert np.isfinite(pixels).all()
+    assert error_px(BOARD, pixels, truth) < 0.05
+
+
 def test_outer_squares_may_be_cut_short(error_px):
     image, origin_m = BOARD.pattern(1610)
     cut = np.pad(image[45:-45, 45:-45], 30, constant_values=255)

@@ -68,7 +68,8 @@ def serve(pipe):
 def threads():
     print("| Size, levels | Preset | Two threads | Two processes | Ratio | Same output |\n" + "|---" * 6 + "|")
     pipe, other_end = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(target=serve, args=(other_end,), daemon=True).start()
+    process = multiprocessing.get_context("spawn").Process(target=serve, args=(other_end,), daemon=True)
+    process.start()
     for size, levels, calls in [((720, 490), 96, 8), ((1280, 960), 128, 3), ((2448, 2048), 256, 1)]:
         for preset in ("fast", "accurate"):
             job = matching_job(size, levels, preset)
@@ -83,13 +84,15 @@ def threads():
                     pipe.recv()
                 return result
 
-            results, (one, two, both) = side_by_side([partial(repeated, *each) for each in [(1,), (2,), (1, True)]])
+            jobs = [partial(repeated, *each) for each in [(1,), (2,), (1, True)]]
+            results, (one, two, both) = side_by_side(jobs, repeats=3)
             pipe.send(False)
             by_threads, by_processes, same = one / two, 2 * one / both, np.array_equal(*results[:2], equal_nan=True)
             print(
                 f"| {size[0]}x{size[1]}, {levels} | {preset} | {by_threads:.2f}x | {by_processes:.2f}x "
                 f"| {by_threads / by_processes:.2f} | {same} |"
             )
+    process.terminate()
 
 
 if __name__ == "__main__":

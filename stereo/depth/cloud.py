@@ -81,7 +81,7 @@ def cloud_from_depth(z_m: NDArray[np.float32], colours: NDArray[np.uint8], camer
     ray_from_pixel = rig_from_camera.rotation @ np.linalg.inv(camera.matrix)
     count = np.count_nonzero(z_m > 0)
     cloud = PointCloud(np.empty((count, 3), np.float32), np.empty((count, 3), np.uint8))
-    z_m, colours = (np.require(array, requirements="CW") for array in (z_m, colours))
+    z_m, colours = np.require(z_m, requirements=["C", "W"]), np.require(colours, requirements=["C", "W"])
     _lift(
         z_m, colours, np.column_stack([ray_from_pixel, rig_from_camera.translation]), cloud.points_in_rig, cloud.colours
     )

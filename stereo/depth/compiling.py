@@ -1,14 +1,17 @@
 """How the kernels are compiled: once, into Numba's cache, and with a word to whoever is waiting."""
 
 import logging
+from typing import Any
 
 from numba import njit
 from numba.core import event
 
 logger = logging.getLogger(__name__)
 
+_ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 kernel = njit(cache=True, nogil=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = njit(forceinline=True, error_model="numpy", **_ONLY_FOR_KERNELS)
 
 
 class _Announcer(event.Listener):

@@ -74,7 +74,9 @@ def _track(
     centres = np.column_stack([np.full(len(left), radius), radius + len(span) * np.arange(len(left))]).astype(
         np.float32
     )
-    moved, tracked, _ = cv2.calcOpticalFlowPyrLK(*mosaics, centres, None, winSize=(_TRACKING_SIDE,) * 2, maxLevel=0)
+    moved, tracked, _ = cv2.calcOpticalFlowPyrLK(
+        mosaics[0], mosaics[1], centres, centres.copy(), winSize=(_TRACKING_SIDE,) * 2, maxLevel=0
+    )
     shift = moved.reshape(-1, 2) - centres
     kept = (tracked.ravel() == 1) & (np.abs(shift).max(axis=1) < 2 * shrink)
     return left[kept].astype(np.float64), (right + shift)[kept].astype(np.float64)

@@ -125,7 +125,9 @@ class DepthEstimator:
         far_m, near_m = (scale / max(bound - geometry.offset_px, _LEAST_PARALLAX_PX) for bound in found.searched)
         range_m = max(near_m, self._near_m or 0.0), min(far_m, self._far_m)
         _to_metres(
-            found.disparity_px.ravel(), found.confidence.ravel(), *np.float32([scale, geometry.offset_px, *range_m])
+            found.disparity_px.ravel(),
+            found.confidence.ravel(),
+            *np.array([scale, geometry.offset_px, *range_m], np.float32),
         )
         return PairDepth(
             geometry.from_matcher(found.disparity_px), geometry.from_matcher(found.confidence), geometry, range_m

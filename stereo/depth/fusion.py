@@ -30,7 +30,9 @@ def fuse(depths: Sequence[PairDepth]) -> tuple[Floats32, Floats32]:
     """Give depth and confidence in the first pair's view: at each pixel, the mean of the pairs that agree best."""
     view = depths[0].rectification
     nearness, confidence = np.stack([_in_view(depth, view) for depth in depths], axis=-1).reshape(2, -1, len(depths))
-    px_per_nearness = np.float32([each.rectification.focal_px * each.rectification.baseline_m for each in depths])
+    px_per_nearness = np.array(
+        [each.rectification.focal_px * each.rectification.baseline_m for each in depths], np.float32
+    )
     z_m, fused_confidence = np.empty((2, *depths[0].z_m.shape), np.float32)
     _agree(nearness, confidence, px_per_nearness, z_m.ravel(), fused_confidence.ravel())
     unseen = ~view.valid(view.names[0])

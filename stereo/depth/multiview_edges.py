@@ -28,7 +28,7 @@ _SAME_SIDE_COSINE = 0.5
 def sharpen_edges(z_m: Floats32, pairs: Sequence[RectifiedPair]) -> Floats32:
     """Move a pixel to the nearest or farthest surface around it, if the cameras on one side see it better there."""
     view = pairs[0].rectification
-    nearness = np.nan_to_num(1 / z_m)
+    nearness = np.nan_to_num(np.reciprocal(z_m))
     known = nearness > 0
     witnesses = [_Witness(pair, pairs[0], nearness) for pair in pairs]
     directions = np.array([witness.direction for witness in witnesses])

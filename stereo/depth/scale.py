@@ -95,7 +95,7 @@ def _checked(rig: Rig, known_m: float, measured_m: float) -> LengthCheck:
 
 def _find_tags(detector: cv2.aruco.ArucoDetector, grey: NDArray[np.uint8]) -> dict[int, Floats]:
     outlines, found, _ = detector.detectMarkers(grey)
-    tags = [] if found is None else np.ravel(found).tolist()
+    tags = [] if found is None else [int(tag) for tag in found.flat]
     levels = grey.astype(np.float32)
     return {
         tag: _corners_from_edges(levels, _corners_from_edges(levels, np.reshape(outline, (4, 2)).astype(float)))

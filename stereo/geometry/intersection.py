@@ -4,17 +4,20 @@ A pixel becomes three planes through its camera, u, v and w, such that a point p
 pixels. They hold the lens's distortion as it is at that pixel, so the solver needs to know nothing more of lenses.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray
 from numpy.typing import NDArray
 
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import distort, project_point, unproject_pixel
 from stereo.geometry.lens_models import CX, CY, EQUIDISTANT, FIELD, FX, FY, SKEW
 
+_as_tuple: Any = ndarray.to_fixed_tuple
 _inlined = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
-_stage = njit(error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_stage = njit(error_model="numpy", fastmath={"contract"})
 
 # Tables are flat, with rows of this many points, so that the compiler can see that rows don't overlap.
 _BLOCK = 128
@@ -74,7 +77,7 @@ def intersect(
 
 
 @_inlined
-def _put_plane(planes: Floats, row: int, at: int, pose: tuple[float, ...], normal: Triple) -> None:
+def _put_plane(planes: Floats, row: int, at: int, pose: tuple[float, ...], normal: tuple[float, ...]) -> None:
     """Store, in the rig's frame, a plane through the camera."""
     for column in range(4):
         planes[(row + column) * _BLOCK + at] = (
@@ -87,8 +90,8 @@ def _find_planes(
     lens: Floats, matrix: Floats, pixels: Floats, count: int, scratch: Floats, planes: Floats, seen: NDArray[np.bool_]
 ) -> None:
     # Tuples stay in registers, where arrays would be read again for every point.
-    pose = to_fixed_tuple(matrix, 12)
-    terms = to_fixed_tuple(lens, _LENS_SLOTS)
+    pose = _as_tuple(matrix, 12)
+    terms = _as_tuple(lens, _LENS_SLOTS)
     for at in range(count):
         down = (pixels[at, 1] - terms[CY]) * (1 / terms[FY])
         across = (pixels[at, 0] - terms[CX] - terms[SKEW] * down) * (1 / terms[FX])

@@ -9,11 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
+
+# Numba's stubs count the typing context as an argument that callers pass.
+intrinsic: Any = extending.intrinsic
 
 Vector = Any
 """The annotation for a vector, which exists only inside kernels."""
@@ -25,7 +28,7 @@ class _VectorType(types.Type):
         super().__init__(f"Vector({lane})")
 
 
-def _llvm_type(lane: types.Type) -> ir.VectorType:
+def _llvm_type(lane: Any) -> ir.VectorType:
     if lane == types.float32:
         return ir.VectorType(ir.FloatType(), LANES)
     return ir.VectorType(ir.IntType(1 if lane == types.boolean else lane.bitwidth), LANES)
@@ -52,7 +55,7 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), operands)
 
 
-def _overload(function: Callable[..., Any], emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
+def _overload(function: Any, emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
     """Teach Numba a function of a vector and, as its second argument, a like vector or a scalar."""
 
     def typer(first: types.Type, second: types.Type) -> types.Type | None:
@@ -71,7 +74,7 @@ def _overload(function: Callable[..., Any], emit: Callable[..., Any], *, gives_m
 def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[..., Any]:
     """Emit whichever instruction, or failing that LLVM intrinsic, of these names suits the lanes."""
 
-    def emit(builder: Any, lane: types.Type, first: Any, second: Any) -> Any:
+    def emit(builder: Any, lane: Any, first: Any, second: Any) -> Any:
         name = on_floats if lane == types.float32 else on_signed if getattr(lane, "signed", False) else on_unsigned
         return getattr(builder, name)(first, second) if hasattr(builder, name) else _call(builder, name, first, second)
 
@@ -79,7 +82,7 @@ def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[..
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, lane: types.Type, first: Any, second: Any) -> Any:
+    def emit(builder: Any, lane: Any, first: Any, second: Any) -> Any:
         if lane == types.float32:
             return builder.fcmp_ordered(symbol, first, second)
         return (builder.icmp_signed if lane.signed else builder.icmp_unsigned)(symbol, first, second)

@@ -65,7 +65,7 @@ def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
     )
     gain = (spread + GREY_LEVEL) / (own_spread + GREY_LEVEL)
     if max(gain, 1 / gain) > _NOTABLE_CONTRAST_RATIO:
-        cv2.addWeighted(warped, gain, warped, 0, mean - gain * own_mean, warped)
+        cv2.addWeighted(warped, float(gain), warped, 0, float(mean - gain * own_mean), warped)
 
 
 @kernel

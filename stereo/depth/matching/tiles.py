@@ -102,8 +102,8 @@ def cut_out(
     height, width = image.shape[:2]
     left, right, top, bottom = columns.start - BORDER, columns.stop + BORDER, rows.start - BORDER, rows.stop + BORDER
     inside = cv2.transpose(convert(image[max(top, 0) : bottom, max(left, 0) : right]))
-    overhang = (max(pixels, 0) for pixels in (-left, right - width, -top, bottom - height))
-    return cv2.copyMakeBorder(inside, *overhang, border_type)
+    before, after, above, below = (max(pixels, 0) for pixels in (-left, right - width, -top, bottom - height))
+    return cv2.copyMakeBorder(inside, before, after, above, below, border_type)
 
 
 def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:

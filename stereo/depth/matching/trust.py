@@ -32,8 +32,8 @@ def keep_mutual(steps: Steps, search: Search, other_steps: Steps, other_search: 
         for y in range(steps.shape[1]):
             own = np.intp(steps[x, y])
             place = ((origin * STEPS - own + search.stride * STEPS // 2) // STEPS) >> halving
-            inside = min(max(place, 0), len(other_steps) - 1)
-            other = np.intp(other_steps[np.uintp(inside), y])
+            inside: Any = min(max(place, 0), len(other_steps) - 1)
+            other = np.intp(other_steps[inside, y])
             steps[x, y] = own * ((abs(own - other) <= tolerance) & (other > 0) & (place == inside))
 
 

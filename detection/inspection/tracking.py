@@ -26,15 +26,13 @@ SIZES = {"size_m", "length_m", "width_m", "area_m2"}
 
 
 class _Mean:
-    """An inverse-variance mean whose interval doesn't shrink with repeats, since frames share most of their error."""
+    """A weighted mean whose interval doesn't shrink with repeats, since frames share most of their error."""
 
-    def __init__(self, *, relative: bool) -> None:
+    def __init__(self) -> None:
         self.sums: Any = 0.0
-        self._relative = relative
 
-    def add(self, value: Any, interval: Any) -> None:
-        # A size's interval grows with it, which would favour sightings that came out small.
-        weight = (np.maximum(value if self._relative else 1, 1e-12) / np.maximum(interval, 1e-12)) ** 2
+    def add(self, value: Any, interval: Any, doubt: Any) -> None:
+        weight = np.maximum(doubt, 1e-12) ** -2.0 * np.ones_like(value)
         self.sums = self.sums + np.array([weight * value, weight * interval, weight])
 
     def result(self) -> Any:
@@ -61,9 +59,10 @@ class Track:
         fused = {}
         for name, interval_name in (IN_RIG | OF_THE_DEFECT).items():
             if getattr(sighting, name) is not None and (name in OF_THE_DEFECT or viewpoint == self.home):
-                self._means.setdefault(name, _Mean(relative=name in SIZES)).add(
-                    getattr(sighting, name), getattr(sighting, interval_name)
-                )
+                value, interval = getattr(sighting, name), getattr(sighting, interval_name)
+                # A size's interval depends on the size, so weighing by it would bias the mean. Nearer is better.
+                doubt = sighting.distance_m if name in SIZES else interval
+                self._means.setdefault(name, _Mean()).add(value, interval, doubt)
             if name in self._means:
                 fused[name], fused[interval_name] = self._means[name].result()
         score = max(self.finding.score, sighting.score)

@@ -92,12 +92,13 @@ def _own_slope(samples: Samples, common: Slope, focal_px: float) -> Slope:
 def _own_surface(box: Box, own: Samples, candidates: list[Layer], slope: Slope) -> Surface:
     """Choose the layer that the box contains. A background, or a cable in front, runs on beyond the box."""
     ring_levels = box.ring.levels(slope.value)
-    runs_on = [
-        np.sum(np.abs(ring_levels - layer.level) < LAYER_PX) >= max(MIN_SAMPLES, len(layer.samples) / 4)
-        for layer in candidates
-    ]
     floors = [layer.level for layer in candidates if len(layer.samples) > len(own) / 6]
     crosses = [any(CLEAR_STEP < layer.level / floor - 1 < 5 * CLEAR_STEP for floor in floors) for layer in candidates]
+    runs_on = [
+        np.sum(np.abs(ring_levels - layer.level) < LAYER_PX)
+        >= max(MIN_SAMPLES, len(layer.samples) / (10 if ahead else 4))
+        for layer, ahead in zip(candidates, crosses, strict=True)
+    ]
     merits = np.array([layer.share for layer in candidates]) * RUNS_ON_WEIGHT ** (np.add(crosses, 1) * runs_on)
     chosen = candidates[int(merits.argmax())]
     if runs_on[int(merits.argmax())] and _is_cable(box, chosen, slope.value):

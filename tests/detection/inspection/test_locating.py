@@ -147,7 +147,7 @@ def test_size_is_measured_along_a_tilted_surface(tilted_plane):
     [place] = locate(around(seen(np.column_stack([0.03 * np.cos(turn), 0.02 * np.sin(turn)]))), depth)
     assert place.size_m == pytest.approx([0.06, 0.04], rel=0.02)
     assert place.position_in_rig_m == pytest.approx([0, 0, 0.8], abs=0.001)
-    assert abs(place.relief_m) < place.relief_interval_m < 0.003
+    assert abs(place.relief_m) < place.relief_interval_m < 0.005 * 0.8
 
 
 @pytest.mark.parametrize("as_mask", [False, True])

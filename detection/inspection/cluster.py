@@ -3,8 +3,10 @@
 import logging
 import os
 import socket
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, redirect_stdout
 from itertools import islice
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -41,13 +43,13 @@ def map_on_ray(
     with needs_extra("cluster"):
         import ray
 
-    ours = not ray.is_initialized()
-    if ours:
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            raise RigsightError(f"Can't join the Ray cluster at {address}: {error}") from error
-    try:
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of dead workers among a command's results.
+        if not ray.is_initialized():
+            try:
+                stack.enter_context(ray.init(address, logging_level=logging.ERROR, log_to_driver=False))
+            except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                raise RigsightError(f"Can't join the Ray cluster at {address}: {error}") from error
         task, run_id, todo = ray.remote(max_retries=RETRIES)(_run), uuid.uuid4().hex, iter(jobs)
         running: dict[Any, Key] = {}
         while True:
@@ -64,9 +66,6 @@ def map_on_ray(
                     jobs[key], f"Its Ray task failed: {getattr(error, 'cause', None) or type(error).__name__}"
                 )
             yield key, outcome
-    finally:
-        if ours:
-            ray.shutdown()
 
 
 def _check_reachable(address: str) -> None:

@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import time
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -87,6 +88,12 @@ class Peer:
         return self.ask("measure", paths=[str(sample.path) for sample in samples])
 
 
+def fingerprint(source: Path) -> str:
+    """Tells trained weights apart, so that new ones are exported anew."""
+    file = source / "model.safetensors" if source.is_dir() else source
+    return f"-{zlib.crc32(file.read_bytes()):08x}" if file.is_file() else ""
+
+
 def accuracy(model, dataset, cache: Path) -> dict:
     if model.trained and not cache.exists():
         metrics = coco_metrics(dataset.val, model.detect(dataset.val), dataset.class_names)
@@ -115,7 +122,7 @@ def main() -> None:
     for side, make, extra in (("ours", Ours, ()), ("peer", Peer, (worker,))):
         for name, source, variants in getattr(args, side):
             for variant in variants.split(","):
-                folder = work / f"{side}-{name}"
+                folder = work / f"{side}-{name}{fingerprint(Path(source))}"
                 folder.mkdir(parents=True, exist_ok=True)
                 model = make(source, variant, folder, dataset, args.size, *extra)
                 scores = accuracy(model, dataset, folder / f"{variant}.json")

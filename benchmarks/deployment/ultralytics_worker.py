@@ -67,7 +67,21 @@ def measure(name, paths):
     return times_s
 
 
+def hold_onnxruntime_to_one_thread() -> None:
+    """It ignores the process's affinity, and its idle threads spin, which would count against the peer."""
+    import onnxruntime
+
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, model, sess_options=None, *args, **kwargs):
+            options = sess_options or onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1
+            super().__init__(model, options, *args, **kwargs)
+
+    onnxruntime.InferenceSession = Session
+
+
 def main() -> None:
+    hold_onnxruntime_to_one_thread()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Ultralytics logs to stdout.
     for line in sys.stdin:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import as_boxes, clip_boxes
+from detection.boxes import Boxes, as_boxes, clip_boxes
 from detection.data.image_files import Header
 from detection.data.labels.annotation import Annotation, Repairs, Shape
 from stereo.support.errors import InputError
@@ -36,7 +36,7 @@ def collect_class_names(annotations: Sequence[Annotation]) -> tuple[str, ...]:
     return tuple(places)
 
 
-def _upright_boxes(annotation: Annotation, header: Header, repairs: Repairs) -> NDArray[np.float64]:
+def _upright_boxes(annotation: Annotation, header: Header, repairs: Repairs) -> Boxes:
     xyxy = np.array([shape.xyxy for shape in annotation.shapes]).reshape(-1, 4)
     if annotation.size == (1, 1):
         return xyxy * np.tile(header.upright_size, 2)
@@ -51,7 +51,7 @@ def _upright_boxes(annotation: Annotation, header: Header, repairs: Repairs) -> 
     )
 
 
-def _checked_box(shape: Shape, box: NDArray[np.float64], header: Header, repairs: Repairs) -> NDArray[np.float64]:
+def _checked_box(shape: Shape, box: Boxes, header: Header, repairs: Repairs) -> Boxes:
     if not np.isfinite(box).all() or (box[2:] < box[:2]).any():
         raise InputError(f"{shape.where}: the box has a negative or undefined width or height. Correct it.")
     clipped = clip_boxes(box, header.upright_size)
@@ -71,7 +71,7 @@ def checked_objects(
     annotations: Sequence[Annotation], header: Header, class_names: Sequence[str], repairs: Repairs
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """Merge all labels of one image into upright boxes and class numbers."""
-    kept: dict[tuple[float, ...], tuple[Shape, NDArray[np.float64]]] = {}
+    kept: dict[tuple[float, ...], tuple[Shape, Boxes]] = {}
     for annotation in annotations:
         repairs["point, tag or crowd left out"] += annotation.skipped
         for shape, written in zip(annotation.shapes, _upright_boxes(annotation, header, repairs), strict=True):

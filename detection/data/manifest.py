@@ -16,7 +16,7 @@ def channels_path(root: Path, stem: str) -> Path:
 
 class Manifest(BaseModel):
     version: Literal[1] = 1
-    recordings: dict[str, str | None]
+    recordings: dict[str, str]
     """The recording that each image is from, by the image's stem."""
 
     @classmethod

@@ -50,7 +50,7 @@ def _recording_names(recordings: Sequence[Recording]) -> list[str]:
 
 def _image_aliases(recordings: Sequence[Recording], reference: str) -> dict[Path, str]:
     """The names that labels may give each reference image, as paths, with the stem that it gets here."""
-    aliases = {}
+    aliases: dict[Path, str] = {}
     for recording, prefix in zip(recordings, _recording_names(recordings), strict=True):
         if reference not in recording.names:
             raise InputError(

@@ -73,7 +73,8 @@ def split_samples(
     families = [families[index] for index in np.random.default_rng(seed).permutation(len(families))]
     held = _hold_out(samples, families, wanted)
     if len(held) < wanted / 2 and len(families) > 1:
-        held.update(min((family for family in families if held.isdisjoint(family)), key=len))
+        smallest = min((family for family in families if held.isdisjoint(family)), key=len)
+        held.update(smallest)
     if not 0 < len(held) <= len(samples) / 2:
         logger.warning(
             "Most images are from one recording or look alike, so the last %d are held out. "

@@ -20,7 +20,7 @@ def match_objects(sample: Sample, seen: Detections, *, any_class: bool = False) 
         overlap *= seen.class_ids[:, None] == sample.class_ids
     matches = np.full(len(seen), -1)
     order = np.argsort(-seen.scores, kind="stable")
-    for index in order[(overlap >= MATCH_IOU).any(axis=1)[order]]:
+    for index in order[overlap[order].max(axis=1, initial=0) >= MATCH_IOU]:
         best = overlap[index].argmax()
         if overlap[index, best] >= MATCH_IOU:
             matches[index], overlap[:, best] = best, 0

@@ -38,7 +38,8 @@ class Evaluation:
     @classmethod
     def measure(cls, detector: Detector, samples: Sequence[Sample]) -> Self:
         """Run a detector on samples whose class numbers are its own."""
-        detections, times_s = [], []
+        detections = []
+        times_s: list[float] = []
         for sample in progress(samples, "Evaluating"):
             image = sample.read()
             detections.append(detector(image, min_score=min(LOWEST_SCORE, *detector.card.thresholds)))

@@ -71,7 +71,7 @@ def confusion_matrix(samples: Sequence[Sample], reported: Sequence[Detections], 
     for sample, seen in zip(samples, reported, strict=True):
         matches = match_objects(sample, seen, any_class=True)
         np.add.at(counts, (np.r_[sample.class_ids, classes][matches], seen.class_ids), 1)
-        np.add.at(counts, (np.delete(sample.class_ids, matches[matches >= 0]), classes), 1)
+        np.add.at(counts[:, classes], np.delete(sample.class_ids, matches[matches >= 0]), 1)
     return counts
 
 

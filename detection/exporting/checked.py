@@ -49,7 +49,7 @@ class Export:
     """For float: the most that a box's edge moved, in the pixels of a training image."""
     score_change: float | None = None
     map50: float | None = None
-    """For int8: on training images that didn't calibrate it, if the set has enough."""
+    """For int8: on training images. In a small set, some of them also calibrated it."""
     float_map50: float | None = None
 
 

@@ -62,4 +62,4 @@ def _cover(start: float, end: float, size: int) -> tuple[slice, NDArray[np.float
 def black_squares(columns: int, rows: int, square_m: float, *, first_is_black: bool = True) -> NDArray[np.float64]:
     """List the black squares of a chequer whose first inner corner is the origin."""
     row, column = np.nonzero(np.add.outer(np.arange(rows), np.arange(columns)) % 2 != first_is_black)
-    return np.column_stack([column - 1, row - 1, column, row]) * square_m
+    return np.column_stack([column - 1, row - 1, column, row]) * np.float64(square_m)

@@ -146,4 +146,6 @@ class Charuco(Board):
         lattice = finder.grow_from(pyramid, level, cells, guesses, size=self.grid_size, clear=margin)
         found = finder.fit_corners(pyramid, lattice.reshape(-1, 4), margin)
         sighting = Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
-        return sighting if sighting.count >= MIN_POINTS else None
+        seen_m = self.points_m[np.isfinite(found[:, 0])]
+        spans_plane = len(seen_m) >= MIN_POINTS and np.linalg.matrix_rank(seen_m - seen_m[0]) == 2
+        return sighting if spans_plane else None

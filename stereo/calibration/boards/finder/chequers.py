@@ -53,7 +53,7 @@ def levels_with_crossings(pyramid: Pyramid) -> Iterator[int]:
     for level in reversed(range(len(pyramid))):
         if min(pyramid[level].shape) >= SMALLEST_SIDE_PX:
             least = PROMISE_OVER_NOISE * (noise_level(pyramid[level]) + 1)
-            crossings += np.count_nonzero(find_crossings(pyramid[level])[:, 0] >= least)
+            crossings += int((find_crossings(pyramid[level])[:, 0] >= least).sum())
             if crossings >= 2 and (level == 0 or max(pyramid[level].shape) >= MIN_MARKER_IMAGE_PX):
                 yield level
 

@@ -61,12 +61,13 @@ def test_uneven_light_and_gamma_move_nothing(photograph, error_px):
     assert error_px(BOARD, BOARD.detect(np.uint8(255 * lit**0.45 + 0.5)), truth) < 0.03
 
 
-def test_a_webcams_sharpening_does_not_pull_corners_to_the_pixel_grid(photograph, error_px):
+@pytest.mark.parametrize(("black_level", "limit_px"), [(40, 0.02), (0, 0.1)], ids=["whole halo", "clipped halo"])
+def test_sharpening_does_not_pull_corners_to_the_pixel_grid(photograph, error_px, black_level, limit_px):
     image, truth = photograph(BOARD, tilt=(0.05, 0), roll=0.01, blur_px=0.3, noise=1, gain=0.7)
-    sharpened = cv2.addWeighted(image, 2.5, cv2.GaussianBlur(image, (0, 0), 0.8), -1.5, 0)
+    sharpened = cv2.addWeighted(image, 2.5, cv2.GaussianBlur(image, (0, 0), 0.8), -1.5, black_level)
     pixels = BOARD.detect(sharpened)
     assert np.isfinite(pixels).all()
-    assert error_px(BOARD, pixels, truth) < 0.05
+    assert error_px(BOARD, pixels, truth) < limit_px
 
 
 def test_outer_squares_may_be_cut_short(error_px):

@@ -33,16 +33,17 @@ def turned(rig, name, turn_deg):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="The folder that holds calibration/ and depth/.")
 parser.add_argument("--rigs", type=Path, default=Path("drift-rigs"), help="Where calibrations are kept between runs.")
+parser.add_argument("--only", nargs="+", choices=SETS, default=list(SETS), metavar="SET")
 arguments = parser.parse_args()
 logging.disable(logging.WARNING)
 
 print("Frame sets found ok / unknown / drifted one by one; then the verdict on the first eight together.\n")
 print(f"| Set | {' | '.join(TURNS_DEG)} |\n|---|---|---|---|")
-for folder, board in SETS.items():
+for folder in arguments.only:
     recording = stereo.Recording(arguments.data / folder, split="side-by-side" if folder.endswith("sbs") else None)
     kept = arguments.rigs / f"{folder.split('/')[1]}.json"
     if not kept.exists():
-        stereo.calibrate(stereo.find_corners(recording, parse_board(board))).rig.save(kept)
+        stereo.calibrate(stereo.find_corners(recording, parse_board(SETS[folder]))).rig.save(kept)
     rig, frame_sets, cells = stereo.Rig.load(kept), list(recording), []
     cameras = [name for name in rig if name.startswith("stereo")] or rig.names[:2]
     for turn_deg in TURNS_DEG.values():

@@ -18,6 +18,8 @@ DRIFT_RAD = math.radians(0.1)
 """The turn that a check promises to catch."""
 
 _ALARM_RAD = 0.6 * DRIFT_RAD
+# Behind a very wide lens that angle is a fraction of a pixel, which the lens's own model can't promise.
+_ALARM_PX = 0.5
 _MIN_MATCHES = 20
 _MIN_AGREEING_SHARE = 0.25
 _AGREEING_PX = 1.0
@@ -95,7 +97,7 @@ def _check_pair(pairs: Sequence[RectifiedPair]) -> Drift:
         roll_error_rad=float(errors[1]),
         matches=matches,
     )
-    if (np.abs(angles) > np.maximum(_ALARM_RAD, 3 * errors)).any():
+    if (np.abs(angles) > np.maximum(max(_ALARM_RAD, _ALARM_PX / rectification.focal_px), 3 * errors)).any():
         reason = f"{name!r} has turned by {measured} since calibration. Use the corrected rig, or calibrate again."
         return replace(result, status="drifted", reason=reason, corrected_rig=_turned(rectification, turn))
     if (np.abs(angles) + 3 * errors < DRIFT_RAD).all():

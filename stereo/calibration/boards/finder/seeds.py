@@ -73,9 +73,9 @@ def find_crossings(image: Grey) -> NDArray[np.int64]:
         for y in range(max(top, RADIUS_PX), min(top + TILE_PX, height - RADIUS_PX)):
             _respond(image, y, best)
         for left in range(0, width, TILE_PX):
-            peak = np.int64(0)
+            peak = 0
             for column in range(TILE_PX):
-                peak = max(peak, np.int64(best[np.uintp(left + column)]) << 8 | column)
+                peak = max(peak, np.int64(best[np.uintp(left + column)]) << 8 | column)  # type: ignore[assignment]
             response, x, y = peak >> 16, left + (peak & 255) + RADIUS_PX, top + (peak >> 8 & 255)
             promise = _promise(image, x, y) if response >= MIN_RESPONSE else 0
             if promise > 0:

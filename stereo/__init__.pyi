@@ -8,6 +8,7 @@ from .calibration import calibrate as calibrate
 from .calibration import find_corners as find_corners
 from .calibration import parse_board as parse_board
 from .calibration import refine_rig as refine_rig
+from .calibration.boards import write_board_pdf as write_board_pdf
 from .capture import BaslerSource as BaslerSource
 from .capture import CameraSettings as CameraSettings
 from .capture import FrameSet as FrameSet

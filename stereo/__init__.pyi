@@ -23,6 +23,8 @@ from .depth import Rectification as Rectification
 from .depth import Rectifier as Rectifier
 from .depth import check_drift as check_drift
 from .depth import check_length as check_length
+from .depth import check_tag as check_tag
+from .depth import fill_holes as fill_holes
 from .depth import match as match
 from .depth import match_features as match_features
 from .depth import match_with_confidence as match_with_confidence

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from simulated import errors_of, observe, rms, solvers
 from tables import print_table
 
-SEEDS = range(100, 106)
+SEEDS = range(100, 104)
 USUAL = {"noise_px": 0.2, "views": 20, "tilt_deg": 40, "cameras": 2}
 SWEEPS = {
     "noise_px": (0.05, 0.2, 0.8),

@@ -12,13 +12,14 @@ MARKERS = {"openvino-int8": "o", "openvino": "s", "onnxruntime-int8": "v", "onnx
 
 
 def draw_panel(axes, rows) -> None:
-    for side, model in dict.fromkeys((row["side"], row["model"]) for row in rows):
-        own = sorted((row for row in rows if (row["side"], row["model"]) == (side, model)), key=lambda row: row["ms"])
+    rows = sorted(rows, key=lambda row: row["ms"])
+    for index, (side, model) in enumerate(dict.fromkeys((row["side"], row["model"]) for row in rows)):
+        own = [row for row in rows if (row["side"], row["model"]) == (side, model)]
         style = {"color": COLOURS[side]}
         if "map50" not in own[0]:
             axes.axvline(own[0]["ms"], linestyle=":", linewidth=0.8, **style)
             place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "bottom"}
-            axes.text(own[0]["ms"], 0.02, model, fontsize=8, **place, **style)
+            axes.text(own[0]["ms"], 0.02 + 0.42 * (index % 2), model, fontsize=8, **place, **style)
             continue
         points = [(row["ms"], 100 * row["map50"]) for row in own]
         axes.plot(*zip(*points, strict=True), linewidth=0.6, **style)
@@ -27,6 +28,7 @@ def draw_panel(axes, rows) -> None:
             axes.plot(*point, MARKERS[row["variant"]], **style)
     axes.set(xscale="log", xlabel="ms an image, one core", ylabel="mAP50")
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(lambda ms, _: f"{ms:g}" if f"{ms:e}"[0] in "235" else "")
     axes.margins(0.12, 0.5)
     axes.grid(alpha=0.25, which="both")
 
@@ -36,7 +38,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+", help="each is titled by its file's name")
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
-    figure = Figure((6 * len(args.results), 4.8), dpi=110, layout="constrained")
+    figure = Figure((8.5 * len(args.results), 5), dpi=110, layout="constrained")
     for index, path in enumerate(args.results, 1):
         draw_panel(figure.add_subplot(1, len(args.results), index, title=path.stem), json.loads(path.read_text()))
     keys = {"Rigsight": {"color": COLOURS["ours"]}, "Ultralytics": {"color": COLOURS["peer"]}}

@@ -74,8 +74,6 @@ def measure(
     surface: Surface, xyxy: Floats, outline: Outline | None, depth: DepthMap, rig: Rig | None, box_error: float
 ) -> Place:
     """Measure a box on its surface. Errors are carried by moving each parameter one standard deviation."""
-    if SIGMAS * surface.level[1] > MAX_DOUBT * surface.level[0]:
-        raise UnmeasurableError("Its distance is in doubt by more than a tenth.")
     centre = edges_to_centres((xyxy[:2] + xyxy[2:]) / 2)
     box = xyxy if surface.foreground is None or outline else surface.foreground
     edge_px = np.hypot(
@@ -98,6 +96,9 @@ def measure(
     distance = float(np.linalg.norm(position))
     ray = position / distance
     distance_interval = SIGMAS * float(np.sqrt(ray @ covariance @ ray))
+
+    if not SIGMAS * np.linalg.norm(shifts @ ray) <= MAX_DOUBT * distance:
+        raise UnmeasurableError("Its distance is in doubt by more than a tenth.")
 
     size = found.size_m()[0]
     size_variances = (moved.size_m() - size) ** 2

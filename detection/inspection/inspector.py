@@ -5,10 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from detection.boxes import as_boxes
+from detection.data.preprocessing import GREY
 from detection.inference import Detector
 from detection.inspection.findings import Cause, Finding, Problem, stable_id, storable
 from detection.inspection.locating import locate, neighbourhoods
@@ -161,7 +163,7 @@ class Inspector:
     def _detect(self, result: FrameResult) -> tuple[FrameResult, Any]:
         if result.rectified is None:
             return result, None
-        given = result.depth if self._needs_depth else result.rectified.image
+        given = result.depth if self._needs_depth else _on_grey(result.rectified, result.bit_depth)
         seen = self.detector(given, **({"bit_depth": result.bit_depth} if isinstance(self.detector, Detector) else {}))
         if not all(hasattr(seen, name) for name in ("xyxy", "scores", "class_names")):
             raise InputError(f"The detector returned a {type(seen).__name__}. Return a detection.Detections.")
@@ -227,6 +229,13 @@ def _grey_but_for(frames: FrameSet, name: str) -> FrameSet:
         other: to_grey(one) if other != name and np.shape(one)[2:] == (3,) else one for other, one in frames.items()
     }
     return FrameSet(images, key=frames.key, info=frames.info, pattern=frames.pattern)
+
+
+def _on_grey(rectified: RectifiedFrames, bit_depth: int | None) -> Image:
+    """Pad the image as detectors are trained: they take rectification's black border for part of a defect."""
+    image = rectified.image
+    bits = 8 if image.dtype == np.uint8 else bit_depth or max(8, int(image.max()).bit_length())
+    return cv2.copyTo(image, rectified.valid.view(np.uint8), np.full_like(image, GREY << (bits - 8)))
 
 
 def _frozen_camera(earlier: FrameResult, now: FrameResult) -> str | None:

@@ -28,6 +28,16 @@ def test_a_colour_model_has_only_its_boxes_matched(faulty, sound, estimator, ora
     assert Inspector(estimator, oracle)(sound.frames).depth is None
 
 
+@pytest.mark.parametrize(("dtype", "gain"), [(np.uint8, 1), (np.uint16, 16)])
+def test_a_colour_model_sees_grey_beyond_the_cameras_view(sound, estimator, dtype, gain):
+    frames = {name: image.astype(dtype) * gain for name, image in sound.frames.items()}
+    given = []
+    Inspector(estimator, lambda image: given.append(image) or Detections.empty())(frames)
+    rectified = estimator.rectify(frames)
+    assert np.unique(given[0][~rectified.valid]).tolist() == [114 * gain]
+    assert (given[0][rectified.valid] == rectified.image[rectified.valid]).all()
+
+
 def test_a_stereo_model_gets_the_depth_map(faulty, estimator):
     def detector(depth):
         assert isinstance(depth, stereo.DepthMap)

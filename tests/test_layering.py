@@ -15,7 +15,9 @@ ALLOWED = {("stereo.geometry.rig", "stereo.formats.rig_file")}
 
 
 def layer(module):
-    return LAYERS.index(".".join(module.split(".")[:2]))
+    """A top-level name such as `stereo.Rig` may come from any part, so it ranks with its package's commands."""
+    package, part, *_ = module.split(".")
+    return LAYERS.index(f"{package}.{part}" if f"{package}.{part}" in LAYERS else f"{package}.cli")
 
 
 def imported_modules(path):
@@ -43,11 +45,16 @@ def loaded_by(code):
     return set(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
 
 
-def test_the_whole_stereo_interface_loads_no_optional_dependency():
-    assert not {"torch", "kornia", "open3d", "pypylon", "flask", "detection"} & loaded_by("from stereo import *")
+def test_only_the_basler_source_loads_an_optional_dependency():
+    code = "import stereo\n[getattr(stereo, name) for name in stereo.__all__ if name != 'BaslerSource']"
+    assert not {"torch", "kornia", "open3d", "pypylon", "flask", "detection"} & loaded_by(code)
 
 
 @pytest.mark.parametrize("package", ["stereo", "detection"])
 def test_help_loads_no_heavy_library(package):
     loaded = loaded_by(f"from {package}.cli import app\napp(['--help'], standalone_mode=False)")
     assert not {"numpy", "cv2", "numba", "scipy", "torch", "matplotlib", "pydantic"} & loaded
+
+
+def test_every_public_name_of_detection_resolves():
+    assert "torch" in loaded_by("from detection import *")

@@ -66,10 +66,11 @@ def cabinet_scene(
         raise InputError(f"Can't simulate {', '.join(sorted(unknown))}. Choose from {', '.join(DEFECT_LABELS)}.")
 
     columns, rows = (2 * int(np.clip(share * distance_m / _BAY_M, 1, 5)) + 1 for share in (0.56, 0.42))
-    bays = [(x * _BAY_M, y * _BAY_M) for x in np.arange(columns) - columns // 2 for y in np.arange(rows) - rows // 2]
+    bays = [((x - columns // 2) * _BAY_M, (y - rows // 2) * _BAY_M) for x in range(columns) for y in range(rows)]
     bays.sort(key=lambda bay: np.hypot(bay[0], 1.2 * bay[1]) + random.uniform(0, 0.3 * distance_m))
     size_m = (columns * _BAY_M + 0.06, rows * _BAY_M + 0.06)
-    cabinet = _Cabinet(*(Canvas.clear(size_m, distance_m / 1200) for _ in range(3)), random)
+    panel, glass, wiring = (Canvas.clear(size_m, distance_m / 1200) for _ in range(3))
+    cabinet = _Cabinet(panel, glass, wiring, random)
     cabinet.paint_panel()
     if tag is not None:
         bays.remove(TAG_CENTRE_M)

@@ -59,7 +59,7 @@ class Canvas:
         cos, sin = np.float32(np.cos(turn_rad)), np.float32(np.sin(turn_rad))
         return cos * x[None] + sin * y[:, None], cos * y[:, None] - sin * x[None]
 
-    def inside(self, distance_m: Map) -> Map:
+    def inside(self, distance_m: NDArray[np.floating]) -> Map:
         """The shape whose signed distance from its edge is given, negative within."""
         return np.clip(0.5 - distance_m / np.float32(self.texel_m), 0, 1).astype(np.float32)
 
@@ -75,7 +75,7 @@ class Canvas:
         ink = np.zeros(self.height_m.shape, np.uint8)
         paths = [np.rint(self._in_texels(path) * 2**_SUBPIXEL_BITS).astype(np.int32) for path in paths_m]
         cv2.polylines(ink, paths, False, 255, max(round(width_m / self.texel_m), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
-        return ink / np.float32(255)
+        return np.divide(ink, 255, dtype=np.float32)
 
     def text(self, words: str, height_m: float, at: tuple[float, float] = (0, 0)) -> Map:
         ink = np.zeros(self.height_m.shape, np.uint8)
@@ -84,7 +84,7 @@ class Canvas:
         (width, height), _ = cv2.getTextSize(words, font, scale, 1)
         x, y = self._in_texels(at)
         cv2.putText(ink, words, (int(x - width / 2), int(y + height / 2)), font, scale, 255, 1, cv2.LINE_AA)
-        return ink / np.float32(255)
+        return np.divide(ink, 255, dtype=np.float32)
 
     def noise(self, random: np.random.Generator, grain_m: float) -> Map:
         return smooth_noise(random, self.height_m.shape, grain_m / self.texel_m)
@@ -108,7 +108,7 @@ class Canvas:
         for channel in range(OPACITY):
             self.texture[..., channel] *= factor
 
-    def points(self, shape: Map, lift_m: float = 0.0) -> NDArray[np.float64]:
+    def points(self, shape: Map | NDArray[np.bool_], lift_m: float = 0.0) -> NDArray[np.float64]:
         """(N, 3) scene points on the relief, one for each texel of a shape."""
         rows, columns = np.nonzero(shape > 0.35)
         x, y = self.corner_m[0] + (columns + 0.5) * self.texel_m, self.corner_m[1] + (rows + 0.5) * self.texel_m

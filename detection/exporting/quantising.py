@@ -63,7 +63,7 @@ def quantise(model: Any, inputs: Sequence[NDArray[np.uint8]], attempt: int) -> A
         attempt: From 0 to `ATTEMPTS` - 1. Later ones are more exact, and slower.
     """
     nncf = load_library("nncf")
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)  # Its own setter would also silence handlers that it shares.
     # NNCF draws its progress on stdout, which belongs to a command's result.
     with contextlib.redirect_stdout(io.StringIO()):
         return nncf.quantize(

@@ -63,10 +63,11 @@ class DeformableTaps(nn.Module):
     def forward(self, values: Tensor) -> Taps:
         predicted = self.offsets(values).to(torch.float32, memory_format=torch.contiguous_format)
         height, width = values.shape[2:]
-        offsets, weights = predicted.reshape(-1, 3 * TAPS, height, width).split([2 * TAPS, TAPS], 1)
+        grouped = predicted.reshape(-1, 3 * TAPS, height, width)
+        dx, dy, weights = grouped[:, : 2 * TAPS : 2], grouped[:, 1 : 2 * TAPS : 2], grouped[:, 2 * TAPS :]
         tap = torch.arange(TAPS, device=values.device)[:, None, None]
-        x = offsets[:, 0::2] + (_steps(width, values) + (tap // 3 - 1))
-        y = offsets[:, 1::2] + (_steps(height, values)[:, None] + (tap % 3 - 1))
+        x = dx + (_steps(width, values) + (tap // 3 - 1))
+        y = dy + (_steps(height, values)[:, None] + (tap % 3 - 1))
         return list(zip(_grid(x, y, values).unbind(1), weights.split(1, 1), strict=True))
 
 

@@ -28,7 +28,6 @@ from detection.models import save_model
 VARIANTS = {  # Each with its export format and runtime.
     "torch": (None, "torch"),
     "onnxruntime": ("onnx", "onnxruntime"),
-    "onnxruntime-int8": ("onnx", "onnxruntime"),
     "openvino": ("openvino", "openvino"),
     "openvino-int8": ("openvino", "openvino"),
 }

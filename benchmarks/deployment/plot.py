@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 COLOURS = {"ours": "#1565c0", "peer": "#d84315"}
-MARKERS = {"openvino-int8": "o", "openvino": "s", "onnxruntime-int8": "v", "onnxruntime": "^", "torch": "x"}
+MARKERS = {"openvino-int8": "o", "openvino": "s", "openvino-default": "D", "onnxruntime": "^", "torch": "x"}
 
 
 def draw_panel(axes, rows) -> None:

@@ -3,12 +3,14 @@
 It runs in an environment of its own that holds `ultralytics`, and imports nothing of Rigsight.
 """
 
+import contextlib
 import json
 import os
 import shutil
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OMP_NUM_THREADS="1")
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
@@ -16,9 +18,22 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEME
 EXPORTS = {
     "onnxruntime": {"format": "onnx"},
     "openvino": {"format": "openvino"},
+    "openvino-default": {"format": "openvino"},
     "openvino-int8": {"format": "openvino", "int8": True},
 }
 models = {}
+
+
+def held_to_float32():
+    """Left to itself, OpenVINO runs a float model in bfloat16 where the processor has it."""
+    import openvino
+
+    compile_model = openvino.Core.compile_model
+
+    def compile_exactly(core, model, device_name=None, config=None):
+        return compile_model(core, model, "CPU", {**(config or {}), "INFERENCE_PRECISION_HINT": "f32"})
+
+    return mock.patch.object(openvino.Core, "compile_model", compile_exactly)
 
 
 def load(name, weights, variant, size, folder, calibration, classes):
@@ -41,7 +56,10 @@ def load(name, weights, variant, size, folder, calibration, classes):
         listed.write_text("\n".join(calibration))
         data.write_text(json.dumps({"train": str(listed), "val": str(listed), "names": classes}))
         note.write_text(str(ultralytics.YOLO(copy).export(imgsz=size, data=str(data), **EXPORTS[variant])))
-    models[name] = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task="detect"), size
+    model = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task="detect")
+    with held_to_float32() if variant == "openvino" else contextlib.nullcontext():
+        model.predict(calibration[0], imgsz=size, verbose=False)  # The first call opens the runtime.
+    models[name] = model, size
     return ultralytics.__version__
 
 

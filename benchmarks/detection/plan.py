@@ -41,8 +41,9 @@ def pruned(data: str) -> Planned:
 
 SD_FPN = {"neck": "bifpn", "stride4": True, "dysample": True, "sdi": True, "head": "light"}
 MDCAF = {"channel_attention": True, "spatial_attention": True, "axial_attention": True, "enhancer": True}
+HEADLINE = ("yolov8n", "edge", "mobile", "improved-n", "mdcaf-n")
 PLAN = [
-    *(run(data, model) for model in ("yolov8n", "edge", "improved-n", "mdcaf-n") for data in ("deeppcb", "neu")),
+    *(run(data, model) for model in HEADLINE for data in ("deeppcb", "neu")),
     run("deeppcb", "yolov8n", "short-baseline", epochs=SHORT),
     pruned("neu"),
     pruned("deeppcb"),

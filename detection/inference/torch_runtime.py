@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from detection.inference.runtimes import Output, Runtime
 from detection.models.network import Network
 
+_ONEDNN_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}
+
 
 class PixelsToBoxes(nn.Module):
     """A network that takes (1, height, width, channels) bytes, as images lie in memory."""
@@ -21,10 +23,41 @@ class PixelsToBoxes(nn.Module):
         return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255))
 
 
+class _FusedConv(nn.Module):
+    """A convolution and its activation as one oneDNN call, through the operators that `torch.compile` emits.
+
+    Eager PyTorch lays the weights out anew for every image, which is a fifth of a small network's time.
+    """
+
+    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
+        super().__init__()
+        self.conv, self.activation = conv, activation
+        self.shape = conv.padding, conv.stride, conv.dilation, conv.groups
+        self.packed: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.packed is None:
+            self.packed = torch.ops.mkldnn._reorder_convolution_weight(self.conv.weight, *self.shape, x.shape)
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, self.packed, self.conv.bias, *self.shape, self.activation, [], ""
+        )
+
+
+def _fuse(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        match list(child) if isinstance(child, nn.Sequential) else None:
+            case [nn.Conv2d() as conv, activation] if type(activation) in _ONEDNN_ACTIVATIONS:
+                module.add_module(name, _FusedConv(conv, _ONEDNN_ACTIVATIONS[type(activation)]))
+            case _:
+                _fuse(child)
+
+
 def open_network(network: Network) -> Runtime:
     """Run a copy of a network, on the device that holds it."""
     module = PixelsToBoxes(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     device = next(module.parameters()).device
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        _fuse(module)
 
     @torch.inference_mode()
     def run(image: NDArray[np.uint8]) -> Output:

@@ -13,10 +13,13 @@ def _grouped(values: Tensor, groups: int) -> Tensor:
     return planar.reshape(-1, values.shape[1] // groups, *values.shape[2:])
 
 
-def _grid(x: Tensor, y: Tensor, values: Tensor) -> Tensor:
-    """Turn pixel positions in `values` into what `grid_sample` takes."""
-    height, width = values.shape[2:]
-    return torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1)
+def _grid(offsets: Tensor, x: Tensor, y: Tensor, values: Tensor) -> Tensor:
+    """What `grid_sample` takes, for pixel positions in `values` that are moved by (..., H, W, 2) offsets."""
+    size = offsets.new_tensor([values.shape[3], values.shape[2]])
+    unmoved = (2 * torch.stack(torch.broadcast_tensors(x, y), -1) + 1) / size - 1
+    # Runtimes are slow along an axis of two, so the arithmetic runs along whole rows.
+    moved = offsets.flatten(-2) * (2 / size).repeat(offsets.shape[-2]) + unmoved.flatten(-2)
+    return moved.reshape(offsets.shape)
 
 
 def _as_layout_of(values: Tensor, model: Tensor) -> Tensor:
@@ -33,16 +36,18 @@ class DySample(nn.Module):
 
     def __init__(self, channels: int, groups: int = 4) -> None:
         super().__init__()
+        self.groups = groups
         self.offsets = nn.Conv2d(channels, 2 * groups * 4, 1)  # (x or y, group, sub-row, sub-column)
         nn.init.normal_(self.offsets.weight, std=0.001)
         nn.init.zeros_(self.offsets.get_parameter("bias"))
 
     def forward(self, values: Tensor) -> Tensor:
         images, channels, height, width = values.shape
-        dx, dy = (0.25 * F.pixel_shuffle(self.offsets(values).float().contiguous(), 2)).chunk(2, 1)
+        offsets = 0.25 * self.offsets(values).float().reshape(images, 2, self.groups, 2, 2, height, width)
+        offsets = offsets.permute(0, 2, 5, 3, 6, 4, 1).reshape(-1, 2 * height, 2 * width, 2)
         x, y = (_steps(2 * side, values) / 2 - 0.25 for side in (width, height))
-        grid = _grid(x + dx, y[:, None] + dy, values).flatten(0, 1)
-        sampled = F.grid_sample(_grouped(values, dx.shape[1]), grid, padding_mode="border", align_corners=False)
+        grid = _grid(offsets, x, y[:, None], values)
+        sampled = F.grid_sample(_grouped(values, self.groups), grid, padding_mode="border", align_corners=False)
         return _as_layout_of(sampled.reshape(images, channels, 2 * height, 2 * width), values)
 
 
@@ -64,11 +69,10 @@ class DeformableTaps(nn.Module):
         predicted = self.offsets(values).to(torch.float32, memory_format=torch.contiguous_format)
         height, width = values.shape[2:]
         grouped = predicted.reshape(-1, 3 * TAPS, height, width)
-        dx, dy, weights = grouped[:, : 2 * TAPS : 2], grouped[:, 1 : 2 * TAPS : 2], grouped[:, 2 * TAPS :]
+        offsets = grouped[:, : 2 * TAPS].reshape(-1, TAPS, 2, height, width).permute(0, 1, 3, 4, 2)
         tap = torch.arange(TAPS, device=values.device)[:, None, None]
-        x = dx + (_steps(width, values) + (tap // 3 - 1))
-        y = dy + (_steps(height, values)[:, None] + (tap % 3 - 1))
-        return list(zip(_grid(x, y, values).unbind(1), weights.split(1, 1), strict=True))
+        x, y = _steps(width, values) + (tap // 3 - 1), _steps(height, values)[:, None] + (tap % 3 - 1)
+        return list(zip(_grid(offsets, x, y, values).unbind(1), grouped[:, 2 * TAPS :].split(1, 1), strict=True))
 
 
 def deformable_sum(values: Tensor, taps: Taps) -> Tensor:

@@ -13,6 +13,11 @@ from detection.presets import DetectorConfig
 BINS = 16
 """The distance from a cell's centre to each side of its box is a distribution over 0 to 15 strides."""
 
+_MAX_LOGIT = 60
+_BIN_SUMS = torch.cat(
+    [torch.block_diag(*[column[:, None]] * 4) for column in (torch.arange(float(BINS)), torch.ones(BINS))], 1
+)
+
 
 class Prediction(NamedTuple):
     """The network's raw output, with the cells of all levels in one row, finest level first."""
@@ -26,8 +31,10 @@ class Prediction(NamedTuple):
 
 def decode_boxes(side_logits: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
     """Turn (..., 4 * BINS) logits into (..., 4) corner coordinates, by each side's expected distance."""
-    chances = side_logits.float().unflatten(-1, (4, BINS)).softmax(-1)
-    distances = chances @ torch.arange(BINS, dtype=chances.dtype, device=chances.device)
+    odds = side_logits.float().clamp(-_MAX_LOGIT, _MAX_LOGIT).exp()
+    # One product gives all eight sums. Runtimes take several times as long over many short softmaxes.
+    sums = odds @ _BIN_SUMS.to(odds.device)
+    distances = sums[..., :4] / sums[..., 4:]
     return distances * (strides * strides.new_tensor([-1, -1, 1, 1])) + torch.cat([centres, centres], -1)
 
 

@@ -1,7 +1,12 @@
 """Structured pruning: whole channels go, so the network is faster in any runtime."""
 
+import itertools
+from contextlib import ExitStack
+from typing import Any
+
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from detection.layers.dyhead import DyHead
 from detection.layers.fem import FEM, DescriptorGates
@@ -19,16 +24,53 @@ _RIGID = (ChannelGate, DescriptorGates, DyHead, DySample, FEM, MDCAF, SpatialGat
 """These group or pool their channels, and keep their widths."""
 
 
+class _Sealed(nn.Module):
+    """A network as the tracer should see it, with plain convolutions of fixed width around each rigid module.
+
+    Torch-Pruning mistakes the reshapes inside those modules for flattened channels, and can then fill the memory.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self.seals = network, nn.ModuleList()
+        self(torch.zeros(1, network.channels, *_PROBE))  # The seals must exist before tracing starts.
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        ends, places = [], itertools.count()
+
+        def seal(inputs: int, outputs: int) -> nn.Module:
+            if (place := next(places)) == len(self.seals):
+                self.seals.append(nn.Conv2d(inputs, outputs, 1))
+            return self.seals[place]
+
+        def renewed(y: Tensor) -> Tensor:
+            return seal(1, y.shape[1])(torch.zeros(1, 1, *y.shape[2:])) if y.ndim == 4 else y.detach()
+
+        def cut(_: nn.Module, inputs: Any, outputs: Any) -> Any:
+            ends.extend(seal(x.shape[1], 1)(x) for x in tree_leaves(inputs) if x.ndim == 4)
+            return tree_map(renewed, outputs)
+
+        with ExitStack() as hooks:
+            for module in _outermost_rigid(self.network):
+                hooks.enter_context(module.register_forward_hook(cut))
+            return [*self.network(images)[:2], *ends]
+
+
+def _outermost_rigid(module: nn.Module) -> list[nn.Module]:
+    if isinstance(module, _RIGID):
+        return [module]
+    return [rigid for child in module.children() for rigid in _outermost_rigid(child)]
+
+
 def prune(network: Network, share: float) -> None:
     """Remove at least `share` of a network's FLOPs, in place: from every layer alike, its weakest channels."""
     with needs_extra("detect"):
         import torch_pruning
 
-    images = torch.zeros(1, network.channels, *_PROBE)
-    full = network.count_flops(_PROBE)
-    rigid = {layer for module in network.modules() if isinstance(module, _RIGID) for layer in module.modules()}
+    full, sealed = network.count_flops(_PROBE), _Sealed(network.eval())
+    rigid = set(sealed.seals)
     graph = torch_pruning.DependencyGraph().build_dependency(
-        network, images, output_transform=lambda output: output[:2], unwrapped_parameters=[], verbose=False
+        sealed, torch.zeros(1, network.channels, *_PROBE), unwrapped_parameters=[], verbose=False
     )
     widths = {
         group[0].dep.target.module: len(group[0].idxs)

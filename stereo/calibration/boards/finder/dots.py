@@ -14,6 +14,7 @@ from stereo.geometry.arrays import Floats
 
 BLOCK_PX = 51
 MIN_AREA_PX = 12
+MIN_OUTLINE_PX = 8
 MIN_DOTS = 9
 MAX_SEEDS_A_LEVEL = 60
 MAX_GRID_SPAN = 200
@@ -56,19 +57,38 @@ def _threshold(grey: Grey) -> Iterator[NDArray[np.uint8]]:
 
 def _round_blobs(mask: NDArray[np.uint8]) -> tuple[Complex, Floats, Floats]:
     """Give the centres, areas and (N, 3) second moments xx, xy, yy of the blobs that are filled ellipses."""
-    blobs = []
-    for outline in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        # Holes run the other way round, so their signed area is positive.
-        if len(outline) >= 8 and MIN_AREA_PX / 2 <= -cv2.contourArea(outline, oriented=True) <= BLOCK_PX**2:
-            moments = cv2.moments(outline)
-            area = moments["m00"]
-            xx, xy, yy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
-            spread = max(xx * yy - xy**2, 1e-9) ** 0.5
-            if area > 0.9 * 4 * np.pi * spread and xx + yy < 5 * spread:
-                # The outline runs through the outer pixels' centres.
-                blobs.append((moments["m10"] / area, moments["m01"] / area, area + len(outline) / 2, xx, xy, yy))
-    table = np.reshape(blobs, (-1, 6))
+    outlines = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    outlines = [outline for outline in outlines if MIN_OUTLINE_PX <= len(outline) <= 4 * BLOCK_PX]
+    points = np.concatenate([np.empty((0, 1, 2), np.int32), *outlines])[:, 0]
+    table = _ellipses(points, np.cumsum([0, *map(len, outlines)]))
     return table[:, 0] + 1j * table[:, 1], table[:, 2].copy(), table[:, 3:]
+
+
+@kernel
+def _ellipses(points: NDArray[np.int32], starts: NDArray[np.intp]) -> Floats:
+    """Give x, y, area, xx, xy and yy of each outline that is an ellipse's, by Green's theorem."""
+    table, count = np.empty((len(starts), 6)), 0
+    for index in range(len(starts) - 1):
+        outline = points[starts[index] : starts[index + 1]]
+        area = x = y = xx = xy = yy = x0 = y0 = 0.0  # Measured from the last point, where the outline closes.
+        for point in outline:
+            x1, y1 = float(point[0] - outline[-1, 0]), float(point[1] - outline[-1, 1])
+            # Holes run the other way round, so their area comes out negative.
+            part = (x1 * y0 - x0 * y1) / 2
+            area, x, y = area + part, x + part * (x0 + x1) / 3, y + part * (y0 + y1) / 3
+            xx, yy = xx + part * (x0**2 + x0 * x1 + x1**2) / 6, yy + part * (y0**2 + y0 * y1 + y1**2) / 6
+            xy += part * (2 * x0 * y0 + x0 * y1 + x1 * y0 + 2 * x1 * y1) / 12
+            x0, y0 = x1, y1
+        if not MIN_AREA_PX / 2 <= area <= BLOCK_PX**2:
+            continue
+        x, y = x / area, y / area
+        xx, xy, yy = xx / area - x * x, xy / area - x * y, yy / area - y * y
+        spread = max(xx * yy - xy**2, 1e-9) ** 0.5
+        if area > 0.9 * 4 * np.pi * spread and xx + yy < 5 * spread:
+            # The outline runs through the outer pixels' centres.
+            table[count] = x + outline[-1, 0], y + outline[-1, 1], area + len(outline) / 2, xx, xy, yy
+            count += 1
+    return table[:count]
 
 
 def _grids(centres: Complex, areas: Floats, shapes: Floats) -> Iterator[tuple[Complex, Complex]]:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from detection.inference.libraries import load_library
 
 _LAYERS = {"Conv", "Convolution", "GroupConvolution"}
-_KEPT_LAYERS = (0, 1, 2)
+_INPUT = "image"
+# How many of the first and of the last convolutions stay in float. Faint texture suffers most in the first.
+_KEPT_LAYERS = ((0, 0), (1, 0), (2, 1), (6, 2))
 ATTEMPTS = len(_KEPT_LAYERS)
 
 
@@ -25,7 +28,7 @@ class _Node(NamedTuple):
 def _nodes(model: Any) -> tuple[dict[str, _Node], list[str]]:
     """An ONNX or OpenVINO graph's nodes by name, and those that give its outputs."""
     if hasattr(model, "graph"):
-        maker = {output: node.name for node in model.graph.node for output in node.output}
+        maker = {output: node.name for node in model.graph.node for output in node.output} | {_INPUT: _INPUT}
         nodes = {node.name: _Node(node.op_type, [maker.get(i, "") for i in node.input]) for node in model.graph.node}
         return nodes, [maker[output.name] for output in model.graph.output]
     nodes = {
@@ -35,16 +38,9 @@ def _nodes(model: Any) -> tuple[dict[str, _Node], list[str]]:
     return nodes, [name for node in nodes.values() if node.kind == "Result" for name in node.inputs]
 
 
-def _float_nodes(model: Any, kept_layers: int) -> list[str]:
-    """The nodes that compute coordinates, which 256 levels can't hold: decoded boxes and sampling grids.
-
-    Args:
-        kept_layers: How many convolutions before the outputs stay in float with them.
-    """
-    nodes, outputs = _nodes(model)
-    samplers = {name: node for name, node in nodes.items() if node.kind == "GridSample"}
-    waiting = [(name, kept_layers) for name in outputs] + [(node.inputs[1], 0) for node in samplers.values()]
-    reached: dict[str, int] = {}
+def _within(nodes: dict[str, _Node], links: dict[str, list[str]], starts: list[tuple[str, int]]) -> set[str]:
+    """The nodes reached along `links` from each start, through at most its number of convolutions."""
+    waiting, reached = list(starts), dict[str, int]()
     while waiting:
         name, layers = waiting.pop()
         if name not in nodes or nodes[name].kind in {"Constant", "Parameter", "ShapeOf", "Shape"}:
@@ -52,8 +48,21 @@ def _float_nodes(model: Any, kept_layers: int) -> list[str]:
         layers -= nodes[name].kind in _LAYERS
         if layers > reached.get(name, -1):
             reached[name] = layers
-            waiting += [(source, layers) for source in nodes[name].inputs]
-    return sorted({*reached, *samplers})
+            waiting += [(linked, layers) for linked in links[name]]
+    return set(reached)
+
+
+def _float_nodes(model: Any, first_layers: int, last_layers: int) -> list[str]:
+    """Some layers at each end, and what computes coordinates, which 256 levels can't hold: boxes and sampling grids."""
+    nodes, outputs = _nodes(model)
+    sources, readers = {name: node.inputs for name, node in nodes.items()}, defaultdict(list)
+    for name, inputs in sources.items():
+        for source in inputs:
+            readers[source].append(name)
+    samplers = {name: node for name, node in nodes.items() if node.kind == "GridSample"}
+    ends = [(name, last_layers) for name in outputs] + [(node.inputs[1], 0) for node in samplers.values()]
+    beginnings = [(name, first_layers) for name in readers[_INPUT] if first_layers]
+    return sorted({*samplers, *_within(nodes, sources, ends), *_within(nodes, readers, beginnings)})
 
 
 def quantise(model: Any, inputs: Sequence[NDArray[np.uint8]], attempt: int) -> Any:
@@ -68,8 +77,8 @@ def quantise(model: Any, inputs: Sequence[NDArray[np.uint8]], attempt: int) -> A
     with contextlib.redirect_stdout(io.StringIO()):
         return nncf.quantize(
             model,
-            nncf.Dataset([{"image": image[None]} for image in inputs]),
+            nncf.Dataset([{_INPUT: image[None]} for image in inputs]),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
-            ignored_scope=nncf.IgnoredScope(names=_float_nodes(model, _KEPT_LAYERS[attempt]), validate=False),
+            ignored_scope=nncf.IgnoredScope(names=_float_nodes(model, *_KEPT_LAYERS[attempt]), validate=False),
         )

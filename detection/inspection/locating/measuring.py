@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from detection.boxes import edges_to_centres
 from detection.inspection.findings import Place
@@ -19,7 +20,8 @@ EDGE_SIGMA_PX = 0.6
 FOREGROUND_SIGMA_PX = 2.0
 MIN_FACING = np.cos(np.radians(80))
 MAX_DOUBT = 0.1
-_CORNER_REACH = np.tile([[1, 0.6], [0.6, 1]], (2, 1))  # Across an edge, between an ellipse's 0 and a rectangle's 1.
+MAX_SHAPE_DOUBT = 0.01
+"""The most that a distance may be off, as a share of it, if the box holds an ellipse or a rectangle."""
 
 
 class _Geometry:
@@ -27,7 +29,7 @@ class _Geometry:
 
     def __init__(self, depth: DepthMap, centre: Floats, parameters: Floats) -> None:
         self._focal, self._principal = depth.camera.matrix.diagonal()[:2], depth.camera.matrix[:2, 2]
-        corners = edges_to_centres(parameters[:, :4]).reshape(-1, 2, 2)
+        self._corners = corners = edges_to_centres(parameters[:, :4]).reshape(-1, 2, 2)
         level, slope = parameters[:, 4:5], parameters[:, 5:]
         # Points X on the plane satisfy plane @ X = 1.
         self._plane = np.column_stack([slope * self._focal, 1 + slope @ (self._principal - centre)])
@@ -35,19 +37,23 @@ class _Geometry:
         self.height_m = 1 / np.linalg.norm(self._plane, axis=1)
         self.normal = -self._plane * self.height_m[:, None]
         self.axes = surface_axes(self.normal)
-        middle, self.sides_px = corners.mean(axis=1), corners[:, 1] - corners[:, 0]
-        self.position = self._centre(corners, self.meet(middle))
+        self.sides_px = corners[:, 1] - corners[:, 0]
+        self.position = self.centre(squareness=0.6)
         self.facing = self.height_m / np.linalg.norm(self.position, axis=1) * (self.position[:, 2] > 0)
 
-    def _centre(self, corners: Floats, origin: Floats) -> Floats:
-        """The centre of the rounded rectangle on the surface that fills the box. Perspective moves it off the box's."""
+    def centre(self, squareness: float) -> Floats:
+        """The centre of the shape on the surface that fills the box, from an ellipse (0) to a rectangle (1).
+
+        Perspective moves it off the box's centre.
+        """
+        corners, origin = self._corners, self.meet(self._corners.mean(axis=1))
         walls = np.zeros((len(corners), 4, 3))  # The planes through the eye and each edge, facing outward.
         walls[..., :2] = np.tile(np.eye(2), (2, 1))
         walls[..., 2] = ((self._principal - corners) / self._focal).reshape(-1, 4)
         walls[:, :2] *= -1
         along = walls @ self.axes.mT
         # Least squares, damped, since a box can't fix the sides of a rectangle that shows askew by 45 degrees.
-        system = np.concatenate([along, np.abs(along) * _CORNER_REACH], axis=2)
+        system = np.concatenate([along, np.abs(along) * np.tile([[1, squareness], [squareness, 1]], (2, 1))], axis=2)
         solved = np.linalg.solve(system.mT @ system + 1e-4 * np.eye(4), -system.mT @ walls @ origin[..., None])
         return np.asarray(origin + (solved[:, :2].mT @ self.axes)[:, 0])
 
@@ -55,6 +61,10 @@ class _Geometry:
         """Where the rays through pixels, one a plane or many for the only plane, meet it."""
         rays = np.column_stack([(pixels - self._principal) / self._focal, np.ones(len(pixels))])
         return np.asarray(rays / (rays * self._plane).sum(axis=1, keepdims=True))
+
+    def on_surface(self, pixels: Floats) -> NDArray[np.float32]:
+        """(N, 2) metres from `position`, along the axes of the only plane."""
+        return np.asarray((self.meet(pixels) - self.position) @ self.axes[0].T, np.float32)
 
     def pixels_per_m(self, points: Floats) -> Floats:
         """(N, 2, 2): how far x and y in the image move for a step along each axis of the surface."""
@@ -87,8 +97,8 @@ def measure(
         raise UnmeasurableError("Its surface is seen almost edge-on.")
 
     rig_from_camera = depth.camera.camera_from_rig.inverse()
-    position = rig_from_camera.apply(found.position[0])
-    shifts = rig_from_camera.apply(moved.position) - position
+    position = rig_from_camera.apply(_middle(found, outline))
+    shifts = (moved.position - found.position) @ rig_from_camera.rotation.T
     calibration = np.zeros((3, 3))
     if rig is not None and rig.covariance is not None:
         calibration = np.nan_to_num(position_covariance(rig, position))
@@ -127,10 +137,21 @@ def measure(
     return replace(place, **_outline_measures(outline, found, box_error, plane_variance))
 
 
+def _middle(found: _Geometry, outline: Outline | None) -> Floats:
+    if outline is None:
+        extremes_m = np.linalg.norm([found.centre(squareness)[0] for squareness in (0, 1)], axis=1)
+        if np.abs(extremes_m / np.linalg.norm(found.position) - 1).max() > MAX_SHAPE_DOUBT:
+            raise UnmeasurableError("It is so near and steeply tilted that a box doesn't say where its middle lies.")
+        return np.asarray(found.position[0])
+    moments = cv2.moments(found.on_surface(outline.hull))
+    offset = np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf)
+    return np.asarray(found.position[0] + offset @ found.axes[0])
+
+
 def _outline_measures(outline: Outline, found: _Geometry, box_error: float, plane_variance: float) -> dict[str, Any]:
     """`plane_variance` is the relative variance that the plane and the calibration give to any length."""
-    on_surface = (found.meet(outline.hull) - found.position) @ found.axes[0].T
-    width, length = sorted(cv2.minAreaRect(on_surface.astype(np.float32))[1])
+    on_surface = found.on_surface(outline.hull)
+    width, length = sorted(cv2.minAreaRect(on_surface)[1])
     m2_per_px = 1 / abs(np.linalg.det(found.pixels_per_m(found.meet(outline.centroid[None]))[0]))
     area = float(outline.area_px * m2_per_px)
 

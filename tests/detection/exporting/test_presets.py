@@ -51,3 +51,12 @@ def test_int8_leaves_sampling_grids_and_boxes_in_float():
     assert samplers
     assert "FakeQuantize" in {node.get_type_name() for node in model.get_ops()} - kinds
     assert np.isfinite(load_library("openvino").compile_model(model, "CPU")(image[None])[0]).all()
+
+
+@pytest.mark.parametrize(("attempt", "in_float"), [(0, False), (1, True)])
+def test_a_second_attempt_leaves_the_first_layer_in_float(attempt, in_float):
+    image = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    model = quantise(to_openvino(to_onnx(*narrow("edge", 3))), [image], attempt)
+    first, second, *_ = (node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution")
+    assert (first.input_value(1).get_node().get_type_name() == "Constant") == in_float
+    assert second.input_value(0).get_node().get_type_name() == "FakeQuantize"

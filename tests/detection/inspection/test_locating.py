@@ -164,6 +164,14 @@ def test_an_outline_adds_length_width_and_area(tilted_plane, as_mask):
     assert abs(place.area_m2 - 0.0036) < min(place.area_interval_m2, 0.0002)
 
 
+def test_the_middle_of_a_large_tilted_thing_needs_its_outline(tilted_plane):
+    depth, seen = tilted_plane
+    polygon = seen(np.array([[-0.22, -0.16], [0.22, -0.16], [0.22, 0.16], [-0.22, 0.16]]))
+    assert "where its middle lies" in locate(around(polygon), depth)[0].reason
+    [place] = locate(around(polygon), depth, outlines=[polygon])
+    assert place.position_in_rig_m == pytest.approx([0, 0, 0.8], abs=0.004)
+
+
 def test_a_malformed_outline_is_refused(object_before_wall):
     with pytest.raises(stereo.InputError, match="mask of shape"):
         locate([OBJECT], object_before_wall, outlines=[np.zeros((5, 5))])

@@ -1,15 +1,16 @@
-"""The command line."""
+"""The `stereo-detect` command."""
 
-import importlib
-import pkgutil
-
-from detection.cli import commands
+from detection.cli.commands.audit import audit
+from detection.cli.commands.demo import demo
+from detection.cli.commands.evaluate import evaluate
+from detection.cli.commands.export import export
+from detection.cli.commands.inspect import inspect
+from detection.cli.commands.predict import predict
+from detection.cli.commands.prepare import prepare
+from detection.cli.commands.train import train
 from stereo.cli.shell import build_app
 
 app = build_app(
-    "Rigsight",
-    [
-        getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
-        for module in pkgutil.iter_modules(commands.__path__)
-    ],
+    "Train and run defect detectors, and locate what they find in metres.",
+    [demo, prepare, audit, train, evaluate, predict, export, inspect],
 )

@@ -1,10 +1,10 @@
 """Which views are usable, which are the most varied, and which repeat a pose."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import njit
 
 MIN_CORNERS = 6
 # As a share of the board's distance: about a degree.

@@ -35,7 +35,8 @@ def parsed(parse: Callable[[str], Any], text: str, option: str) -> Any:
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        stderr.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        warns = record.levelno >= logging.WARNING and not hasattr(record, "is_notice")
+        stderr.print("Warning: " * warns + record.getMessage())
 
 
 def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.geometry import Camera
+from stereo.support.compiling import kernel
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, atomic_file
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stereo.depth.checks import check_boxes
-from stereo.depth.compiling import kernel
 from stereo.depth.depth_map import DepthMap
 from stereo.depth.fusion import PairDepth, fuse
 from stereo.depth.matching.matcher import MAX_LEVELS, keep_boxes, match_with_confidence
@@ -18,6 +17,7 @@ from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Rig
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import kernel
 from stereo.support.errors import InputError
 
 # Less parallax than this can't be told from none.

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.depth.rectification import Rectification, turn_between
+from stereo.support.compiling import kernel
 
 Floats32 = NDArray[np.float32]
 

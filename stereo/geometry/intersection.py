@@ -7,13 +7,13 @@ pixels. They hold the lens's distortion as it is at that pixel, so the solver ne
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.np.unsafe import ndarray
 from numpy.typing import NDArray
 
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import distort, project_point, unproject_pixel
 from stereo.geometry.lens_models import CX, CY, EQUIDISTANT, FIELD, FX, FY, SKEW
+from stereo.support.compiling import njit
 
 _as_tuple: Any = ndarray.to_fixed_tuple
 _inlined = njit(forceinline=True, error_model="numpy", fastmath={"contract"})

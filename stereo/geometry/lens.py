@@ -10,10 +10,10 @@ The kernels take `lens`, the vector `Camera.intrinsics`, whose slots lens_models
 import math
 
 import numpy as np
-from numba import njit
 
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens_models import CX, CY, D1, D2, D3, EQUIDISTANT, FIELD, FX, FY, N1, N2, N3, N4, P1, P2, SKEW
+from stereo.support.compiling import njit
 
 _kernel = njit(cache=True, error_model="numpy", nogil=True)
 _point_kernel = njit(cache=True, error_model="numpy", forceinline=True, fastmath={"contract"})

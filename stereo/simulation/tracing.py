@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stereo.simulation.scene import GLOSS, OPACITY
+from stereo.support.compiling import njit
 
 BLOCK = 8
 """The side of the blocks whose highest point lets a ray skip ahead."""

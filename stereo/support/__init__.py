@@ -1,1 +1,1 @@
-"""What every part needs: errors, safe file output, optional dependencies, units and progress."""
+"""What every part needs: errors, safe file output, optional dependencies, compiling, units and progress."""

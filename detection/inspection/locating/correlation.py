@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from detection.inspection.locating.planes import Floats
+from stereo.support.compiling import njit
 
 RADIUS_PX = 3
 MIN_SCORE = 0.8

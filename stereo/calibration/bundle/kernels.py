@@ -1,12 +1,12 @@
 """The two loops over every observation: residuals, and the normal equations from analytic Jacobians."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import lens_jacobian, project_point
 from stereo.geometry.lens_models import EQUIDISTANT, LENS_PARAMETERS
+from stereo.support.compiling import njit
 
 _kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract"})
 _inlined = njit(cache=True, error_model="numpy", forceinline=True, fastmath={"contract"})

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import inlined, kernel
 from stereo.depth.matching.features import CENSUS_PLANES, GREY_LEVEL, SLOPE_PLANE, UNSEEN, Bytes, Grey
 from stereo.depth.matching.presets import Penalties
 from stereo.depth.matching.simd import (
@@ -26,6 +25,7 @@ from stereo.depth.matching.simd import (
     where,
 )
 from stereo.depth.matching.tiles import BORDER, aligned_empty
+from stereo.support.compiling import inlined, kernel
 
 STEP_BITS = 5
 STEPS = 1 << STEP_BITS

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.depth.matching.aggregation import STEPS, Search, Winners
 from stereo.depth.matching.features import GREY_LEVEL, Grey
 from stereo.depth.matching.simd import LANES, cast, distance, full, load, store
 from stereo.depth.matching.tiles import BORDER
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import kernel
 
 _MAX_ROWS = 2
 _PATCHES = 250

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.depth.matching.presets import Preset
 from stereo.depth.matching.simd import LANES, cast, every_other, full, load, store, where
 from stereo.depth.matching.tiles import BORDER, aligned_empty
+from stereo.support.compiling import kernel
 
 Bytes = NDArray[np.uint8]
 Grey = NDArray[np.uint16]

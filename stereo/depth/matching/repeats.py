@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.depth.matching.aggregation import Search
 from stereo.depth.matching.features import SLOPE_PLANE, Bytes
 from stereo.depth.matching.simd import LANES, average, cast, distance, full, load, store, where
+from stereo.support.compiling import kernel
 
 _MAX_PERIOD = 64
 _CELL_COLUMNS = 16

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import inlined, kernel
 from stereo.depth.matching.aggregation import STEP_BITS, STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
 from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER
+from stereo.support.compiling import inlined, kernel
 
 _EVEN_RADIUS = 3
 _RADIUS = 4

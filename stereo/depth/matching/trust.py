@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.compiling import kernel
 from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Search, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+from stereo.support.compiling import kernel
 
 _MIN_PATCH_PIXELS = 140
 

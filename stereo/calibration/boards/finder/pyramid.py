@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stereo.formats.images import Image, to_grey
+from stereo.support.compiling import njit
 from stereo.support.errors import InputError
 
 LEVELS = 7

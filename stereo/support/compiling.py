@@ -6,6 +6,8 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+__all__ = ["inlined", "kernel", "njit"]
+
 logger = logging.getLogger(__name__)
 
 _ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -18,9 +20,11 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        module = str(started.data["dispatcher"].py_func.__module__)
+        if not self.announced and module.startswith(("stereo.", "detection.")):
             self.announced = True
-            logger.warning("Compiling the matcher for this processor. It takes some seconds, and only the first time.")
+            # At this level it also shows in a program that has not set up logging.
+            logger.warning("Compiling for this processor. It takes some seconds, once.", extra={"is_notice": True})
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -28,6 +28,7 @@ from .depth import fill_holes as fill_holes
 from .depth import match as match
 from .depth import match_features as match_features
 from .depth import match_with_confidence as match_with_confidence
+from .depth import measure_length as measure_length
 from .depth import read_depth as read_depth
 from .depth import write_depth as write_depth
 from .formats.foreign import read_calibration as read_calibration

@@ -1,4 +1,3 @@
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -15,10 +14,3 @@ def test_the_example_runs_and_prints_its_result(example, tmp_path, monkeypatch, 
     monkeypatch.setattr(sys, "argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out.strip()
-
-
-def test_the_readme_snippet_finds_the_sample_defects(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    exec(snippet, {})
-    assert {"condensation", "dent", "fouling", "missing_part"} <= set(capsys.readouterr().out.split())

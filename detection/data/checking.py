@@ -1,5 +1,6 @@
 """From labels as written to boxes that can be trained on: small faults are repaired and counted, others refused."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,13 @@ from stereo.support.errors import InputError
 
 MAX_OVERSHOOT = 0.1
 """How far a box may pass the image's edge and be clipped, as a share of the image's side."""
+MAX_CLASSES = MAX_OBJECTS_AN_IMAGE = 5000
 _ROUNDING_PX = 0.01
+
+
+def _plain(name: str) -> str:
+    """A name without the differences that can't be seen: kinds and runs of spaces, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def collect_class_names(annotations: Sequence[Annotation]) -> tuple[str, ...]:
@@ -20,13 +27,20 @@ def collect_class_names(annotations: Sequence[Annotation]) -> tuple[str, ...]:
     places: dict[str, str] = {}
     for annotation in {annotation.classes: annotation for annotation in annotations}.values():
         for name in annotation.classes:
-            places.setdefault(name.strip(), f"the classes of {annotation.file}")
-    used = {shape.label.strip(): shape.where for annotation in annotations for shape in annotation.shapes}
+            places.setdefault(_plain(name), f"the classes of {annotation.file}")
+    used = {_plain(shape.label): shape.where for annotation in annotations for shape in annotation.shapes}
     places |= {name: used[name] for name in sorted(used) if name not in places}
+    if len(places) > MAX_CLASSES:
+        raise InputError(
+            f"There are {len(places):,} classes, and {MAX_CLASSES:,} is the limit. "
+            f"Check {list(places.values())[-1]}: perhaps each object has a name of its own."
+        )
     spellings: dict[str, str] = {}
     for name, where in places.items():
         if not name:
             raise InputError(f"{where}: an object has no class name. Give it one.")
+        if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+            raise InputError(f"{where}: the class name {name!r} holds a control character. Remove it.")
         other = spellings.setdefault(" ".join(name.casefold().replace("_", " ").split()), name)
         if other != name:
             raise InputError(
@@ -71,12 +85,17 @@ def checked_objects(
     annotations: Sequence[Annotation], header: Header, class_names: Sequence[str], repairs: Repairs
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """Merge all labels of one image into upright boxes and class numbers."""
+    if (count := sum(len(annotation.shapes) for annotation in annotations)) > MAX_OBJECTS_AN_IMAGE:
+        raise InputError(
+            f"{annotations[0].file} gives one image {count:,} objects, and {MAX_OBJECTS_AN_IMAGE:,} is the limit. "
+            "Cut the image into parts."
+        )
     kept: dict[tuple[float, ...], tuple[Shape, Boxes]] = {}
     for annotation in annotations:
         repairs["point, tag or crowd left out"] += annotation.skipped
         for shape, written in zip(annotation.shapes, _upright_boxes(annotation, header, repairs), strict=True):
             box = _checked_box(shape, written, header, repairs)
-            key = (class_names.index(shape.label.strip()), *box.round(1).tolist())
+            key = (class_names.index(_plain(shape.label)), *box.round(1).tolist())
             if (box[2:] - box[:2]).min() < _ROUNDING_PX:
                 repairs["box without area left out"].append(shape.where)
             elif key in kept:

@@ -13,7 +13,7 @@ import PIL.Image
 
 from detection.boxes import Boxes
 from detection.data.preprocessing import Size
-from stereo.formats.images import IMAGE_SUFFIXES
+from stereo.formats.images import IMAGE_SUFFIXES, check_image_file
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
@@ -125,6 +125,7 @@ class Header:
 
 def read_header(path: Path) -> Header:
     """Read an image's size without decoding it."""
+    check_image_file(path)
     try:
         with PIL.Image.open(path) as image:
             # PNG's own getexif decodes the whole image.
@@ -134,7 +135,5 @@ def read_header(path: Path) -> Header:
             size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
             deep = image.mode.startswith("I") or any(";16" in str(tile.args) for tile in image.tile)
             return Header(size, orientation, deep)
-    except PIL.Image.DecompressionBombError as error:
-        raise InputError(f"{path} has over 178 megapixels, the limit for training. Cut it into parts.") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.") from error

@@ -67,7 +67,8 @@ def split_samples(
     if not 0 < share <= 0.5:
         raise InputError(f"The share to hold out must lie above 0 and at most at 0.5, not at {share}.")
     if len(samples) < 2:
-        raise InputError("At least two images are needed, one to learn from and one to check on. Add more images.")
+        has = f"{samples[0].path} is the only image. " if samples else ""
+        raise InputError(f"{has}At least two images are needed, one to learn from and one to check on. Add more.")
     wanted = max(1, round(share * len(samples)))
     families = _families(samples)
     families = [families[index] for index in np.random.default_rng(seed).permutation(len(families))]

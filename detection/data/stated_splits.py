@@ -36,7 +36,8 @@ def _locate(entry: str, description: Description) -> Path | None:
     as_written = folder / str(description.settings.get("path", "")) / written
     options = [folder.joinpath(*below[start:]) for start in range(len(below))]
     options.insert(int(written.startswith("..")), as_written)
-    return next((Path(os.path.normpath(option)) for option in options if option.exists()), None)
+    # Unlike Path.exists, this says no to a name that is too long.
+    return next((Path(os.path.normpath(option)) for option in filter(os.path.exists, options)), None)
 
 
 def described_splits(descriptions: Sequence[Description]) -> Iterator[tuple[str, Path]]:

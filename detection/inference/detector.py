@@ -18,6 +18,7 @@ from stereo.formats.images import Image
 from stereo.support.errors import InputError
 from stereo.support.extras import needs_extra
 from stereo.support.files import PathLike
+from stereo.support.limits import check_file_size
 
 if TYPE_CHECKING:
     from detection.models.network import Network
@@ -31,6 +32,7 @@ _RUNTIMES: dict[str, tuple[str, ...]] = {  # For each kind of file, the fastest 
 MAX_SHRINK = 1.4
 """An image is tiled if it would have to shrink this much more than the training images did."""
 MAX_TILES = 20_000
+MAX_MODEL_MB = 2048
 
 
 def find_model_file(path: PathLike) -> Path:
@@ -45,7 +47,9 @@ def find_model_file(path: PathLike) -> Path:
             f"{path} is not a Rigsight model. Give what `stereo-detect train` or `stereo-detect export` wrote: "
             "a folder, or its .safetensors, .onnx or .xml file."
         )
-    return options[-1]  # An export that lies beside a run's weights may be older than they are.
+    file = options[-1]  # An export that lies beside a run's weights may be older than they are.
+    check_file_size(file, MAX_MODEL_MB, "a model")
+    return file
 
 
 @dataclass(frozen=True, eq=False)

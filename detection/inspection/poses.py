@@ -17,7 +17,9 @@ from stereo.formats.images import Image
 from stereo.geometry import Camera, Pose
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
+from stereo.support.limits import check_file_size
 
+MAX_POSES_MB = 256
 _CORNER_INTERVAL_PX = 0.7
 
 
@@ -109,6 +111,7 @@ class _PoseFile(BaseModel):
 
 def load_poses(path: PathLike) -> dict[str, Pose]:
     """Read `{"version": 1, "asset_from_rig": {FRAME_KEY: 4x4 matrix, in metres}}`."""
+    check_file_size(path, MAX_POSES_MB, "a file of poses")
     try:
         matrices = _PoseFile.model_validate_json(Path(path).read_text(encoding="utf-8-sig")).asset_from_rig
         if any(matrix[3:] != [(0, 0, 0, 1)] for matrix in matrices.values()):

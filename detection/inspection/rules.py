@@ -12,9 +12,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from detection.inspection.findings import Place, Severity
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
+from stereo.support.limits import check_file_size
 from stereo.support.units import parse_length_m
 
-MAX_FILE_BYTES = 1_000_000
+MAX_FILE_MB = 1
 TAG_DICTIONARIES = {name[5:].lower(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
 
 Length = Annotated[float, BeforeValidator(lambda text: parse_length_m(str(text)))]
@@ -30,7 +31,7 @@ class ClassRule(_Section):
     min_score: float = Field(default=0.0, ge=0, le=1)
     min_size_m: Length | None = Field(default=None, alias="min_size")
     max_size_m: Length | None = Field(default=None, alias="max_size")
-    severity: Severity = "major"
+    severity: Annotated[Severity, BeforeValidator(lambda text: str(text).strip().lower())] = "major"
     confirm_frames: int = Field(default=1, ge=1)
     equipment: bool = False
 
@@ -112,16 +113,15 @@ class Rules(_Section):
     def load(cls, path: PathLike) -> Self:
         """Read a TOML rules file."""
         path = Path(path)
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over 1 MB, too large for a rules file. Check the path.")
+        check_file_size(path, MAX_FILE_MB, "a rules file")
         try:
             return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        except ValidationError as error:
+            raise InputError(f"{path}: {_explain(error.errors()[0])}") from error
+        except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path} is not a TOML file in UTF-8: {error}. Correct it, and save it as UTF-8."
             ) from error
-        except ValidationError as error:
-            raise InputError(f"{path}: {_explain(error.errors()[0])}") from error
 
 
 def _suggest(word: str, known: Iterable[str]) -> str:

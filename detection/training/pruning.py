@@ -36,7 +36,7 @@ class _Sealed(nn.Module):
         self(torch.zeros(1, network.channels, *_PROBE))  # The seals must exist before tracing starts.
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        ends, places = [], itertools.count()
+        ends, places = list[Tensor](), itertools.count()
 
         def seal(inputs: int, outputs: int) -> nn.Module:
             if (place := next(places)) == len(self.seals):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stereo.calibration.boards import Board, Sighting
 from stereo.geometry import Readout
 from stereo.support.errors import InputError
+from stereo.support.limits import check_camera_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Observations:
     def __post_init__(self) -> None:
         if not self.pixels:
             raise InputError("The observations hold no camera. Give pixels for at least one.")
+        check_camera_count(len(self.pixels))
         pixels = {name: self._checked_pixels(name) for name in self.pixels}
         counts = {name: len(views) for name, views in pixels.items()}
         views = max(counts.values())

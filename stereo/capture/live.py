@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from stereo.capture.frames import FrameSet
 from stereo.capture.source import Source
 from stereo.support.errors import CaptureError, InputError
+from stereo.support.limits import check_camera_count
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_S = 10.0
 POLL_S = 0.05
-MAX_CAMERAS = 32
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class LiveSource(Source):
 
 def check_cameras(ids: Mapping[str, str]) -> None:
     """Refuse an empty rig, and one camera in two roles."""
-    if not 1 <= len(ids) <= MAX_CAMERAS:
-        raise InputError(f"A rig has 1 to {MAX_CAMERAS} cameras, not {len(ids)}.")
+    check_camera_count(len(ids))
     roles: dict[str, str] = {}
     for name, camera_id in ids.items():
         if roles.setdefault(camera_id, name) != name:

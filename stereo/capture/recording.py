@@ -15,6 +15,7 @@ from stereo.capture.video import count_video_sets, read_videos
 from stereo.formats.images import Image, read_image
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
+from stereo.support.limits import check_camera_count
 
 if TYPE_CHECKING:
     from stereo.capture.manifest import Entry
@@ -73,6 +74,7 @@ class Recording(Source):
         else:
             self._layout = find_layout(self.folder, one_camera=split is not None)
         devices, views = self._layout.names, self._layout.views
+        check_camera_count(len(devices), str(self.folder))
         check_split(split, len(devices))
         self.names = HALVES if split else devices
         lacking = {view.key: tuple(name for name in devices if name not in view.files) for view in views}

@@ -10,6 +10,8 @@ from .files import write_depth as write_depth
 from .filling import fill_holes as fill_holes
 from .folders import save_depth_maps as save_depth_maps
 from .folders import save_rectified as save_rectified
+from .lengths import Length as Length
+from .lengths import measure_length as measure_length
 from .matching.matcher import Matches as Matches
 from .matching.matcher import match as match
 from .matching.matcher import match_with_confidence as match_with_confidence

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stereo.calibration.boards.charuco import DICTIONARIES
 from stereo.capture import fit_rig
+from stereo.depth.lengths import MAX_MISS_PX, measure_length
 from stereo.formats.images import Image, to_grey, to_uint8
 from stereo.geometry import Rig, ScaleCheck, triangulate
 from stereo.geometry.arrays import Floats
@@ -19,7 +20,6 @@ from stereo.support.errors import InputError
 TOLERANCE = 0.01
 """The share by which a measured length may differ from the known one."""
 
-_MAX_MISS_PX = 3.0
 _ALONG_SIDE = np.linspace(0.15, 0.85, 24)
 _ACROSS_SIDE = np.linspace(-1, 1, 17)
 
@@ -53,15 +53,8 @@ class LengthCheck:
 
 
 def check_length(rig: Rig, ends: Mapping[str, ArrayLike], known_m: float) -> LengthCheck:
-    """Measure something of known length.
-
-    Args:
-        ends: For each of two or more cameras, the (2, 2) raw pixels of its two ends.
-    """
-    found = triangulate(rig, ends)
-    if found.points_in_rig.shape != (2, 3) or not (found.error_px < _MAX_MISS_PX).all():
-        raise InputError("The ends don't meet in space. Give the same two points, in the same order, for each camera.")
-    return _checked(rig, known_m, float(np.linalg.norm(np.subtract(*found.points_in_rig))))
+    """Measure something of known length, whose `ends` are as in `measure_length`."""
+    return _checked(rig, known_m, measure_length(rig, ends).length_m)
 
 
 def check_tag(
@@ -78,7 +71,7 @@ def check_tag(
         seen = {name: _find_tags(detector, to_uint8(to_grey(frames[name]))) for name in rig if name in frames}
         for tag in set().union(*seen.values()):
             corners = {name: tags[tag] for name, tags in seen.items() if tag in tags}
-            if len(corners) > 1 and ((found := triangulate(fitted, corners)).error_px < _MAX_MISS_PX).all():
+            if len(corners) > 1 and ((found := triangulate(fitted, corners)).error_px < MAX_MISS_PX).all():
                 sides_m.append(
                     np.linalg.norm(found.points_in_rig - np.roll(found.points_in_rig, 1, axis=0), axis=1).mean()
                 )

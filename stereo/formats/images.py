@@ -1,24 +1,38 @@
 """Image files, as RGB or grey arrays of uint8 or uint16."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, write_file
+from stereo.support.limits import check_file_size
 
 Image = NDArray[Any]
 """(height, width) grey or (height, width, 3) RGB; uint8 or uint16."""
 
+MAX_FILE_MB = 2048
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"})
 
 
 def is_image_file(path: Path) -> bool:
     """Tell by its name whether a file is an image, and not litter such as macOS's `._photo.jpg`."""
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def check_image_file(path: PathLike) -> None:
+    """Refuse an image that is too large, from its header alone. Damage is for its decoder to find."""
+    check_file_size(path, MAX_FILE_MB, "an image")
+    try:
+        with suppress(OSError, SyntaxError, ValueError):
+            PIL.Image.open(path).close()
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over 178 megapixels, the limit for an image. Cut it into parts.") from error
 
 
 def read_image(path: PathLike, *, upright: bool = False) -> Image:
@@ -28,6 +42,7 @@ def read_image(path: PathLike, *, upright: bool = False) -> Image:
         upright: Apply the EXIF orientation, as labelling tools do. Geometry needs the sensor's own orientation.
     """
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    check_image_file(path)
     encoded = np.fromfile(path, np.uint8)
     try:
         # Unlike imread, imdecode fails on a truncated JPEG, and leaves non-Latin paths to Python.

@@ -13,10 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from stereo.geometry import Camera, Pose, Readout, Rig, ScaleCheck
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, write_file
+from stereo.support.limits import check_file_size
 
 FORMAT = "rigsight-rig"
 VERSION = 1
-MAX_FILE_BYTES = 32 * 2**20
+MAX_FILE_MB = 32
 
 _Vector = tuple[float, float, float]
 _Matrix = tuple[_Vector, _Vector, _Vector]
@@ -52,9 +53,9 @@ class _StoredRig(_Stored):
 
 def read_text(path: Path) -> str:
     """Read a calibration file, and refuse quickly what is too large to be one."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"it is larger than {MAX_FILE_BYTES // 2**20} MB, which no calibration file is.")
-    return path.read_text(encoding="utf-8-sig")
+    check_file_size(path, MAX_FILE_MB, "a calibration")
+    with blaming(path, "Save it as UTF-8."):
+        return path.read_text(encoding="utf-8-sig")
 
 
 @contextmanager
@@ -72,8 +73,9 @@ def blaming(path: PathLike, remedy: str = "") -> Iterator[None]:
 
 def read_rig(path: PathLike) -> Rig:
     remedy = "Give a rig file that `stereo calibrate` wrote; `stereo convert` makes one from another tool's files."
+    text = read_text(Path(path))
     with blaming(path, remedy):
-        content = json.loads(read_text(Path(path)))
+        content = json.loads(text)
         version = content.get("version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise InputError(

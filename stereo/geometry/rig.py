@@ -14,6 +14,7 @@ from stereo.geometry.lens_models import COEFFICIENT_SLOTS, LENS_PARAMETERS
 from stereo.geometry.pose import Pose
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
+from stereo.support.limits import check_camera_count
 
 CAMERA_PARAMETERS = LENS_PARAMETERS + 6
 """A camera's share of a rig's covariance: its lens's slots, then a small turn and a shift in its own frame."""
@@ -48,6 +49,7 @@ class Rig(Mapping[str, Camera]):
     def __post_init__(self) -> None:
         if not self.cameras or not all(isinstance(name, str) and name for name in self.cameras):
             raise InputError("A rig needs at least one camera, and each camera a name.")
+        check_camera_count(len(self.cameras))
         object.__setattr__(self, "cameras", dict(self.cameras))
         if self.covariance is not None:
             size = CAMERA_PARAMETERS * len(self)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
+from stereo.support.limits import check_file_size
 
-MAX_LABEL_FILE_BYTES = 1 << 30
+MAX_LABEL_FILE_MB = 1024
 
 Box = tuple[float, float, float, float]
 Repairs = defaultdict[str, list[str]]
@@ -55,8 +56,7 @@ def number(text: str | None) -> float:
 
 
 def read_label_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MAX_LABEL_FILE_BYTES:
-        raise InputError(f"{path} is larger than 1 GiB, the limit for a label file. Export the set in parts.")
+    check_file_size(path, MAX_LABEL_FILE_MB, "a label file")
     return path.read_bytes()
 
 

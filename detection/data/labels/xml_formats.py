@@ -34,7 +34,7 @@ def _parse(path: Path) -> Element:
 def _reading(element: Element) -> Iterator[str]:
     try:
         yield element.attrib[_PLACE]
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, OverflowError) as error:
         raise InputError(
             f"{element.attrib[_PLACE]}: this <{element.tag}> lacks a name or a number ({error}). Correct it."
         ) from error

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from stereo.cli.ends import ENDS_OPTION, parse_ends
 from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
-from stereo.support.errors import InputError
 from stereo.support.files import refuse_existing
 from stereo.support.units import parse_length_m
 
@@ -28,10 +28,7 @@ def check(
     ] = None,
     dictionary: Annotated[str, typer.Option(help="The tag's dictionary.")] = "4x4_50",
     length: Annotated[str | None, typer.Option(help="A known length in view, such as 250mm. Give its --ends.")] = None,
-    ends: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=X,Y,X,Y", help="The length's ends in a raw image. Repeat for each camera."),
-    ] = None,
+    ends: Annotated[list[str] | None, ENDS_OPTION] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -39,7 +36,7 @@ def check(
     if bool(length) != bool(ends) or (tag and length):
         raise typer.BadParameter("Give either --tag, or --length with its --ends.")
     known_m = parsed(parse_length_m, tag or length or "", "--tag" if tag else "--length") if tag or length else None
-    pixels = dict(parsed(_parse_ends, text, "--ends") for text in ends or [])
+    pixels = parse_ends(ends or [])
     if output:
         refuse_existing(output, overwrite=overwrite)
 
@@ -81,12 +78,3 @@ def check(
     result["yaw_and_baseline"] = "unchecked" if scale is None else "ok" if scale.ok else "off"
     result |= {"known_m": known_m, "measured_m": scale and scale.measured_m, "output": output}
     show(result, "\n".join(lines), as_json=as_json)
-
-
-def _parse_ends(text: str) -> tuple[str, list[list[float]]]:
-    name, _, numbers = text.partition("=")
-    try:
-        x, y, other_x, other_y = map(float, numbers.split(","))
-    except ValueError:
-        raise InputError(f"{text!r} needs a camera and four numbers, as in left=102.5,80,410,95.") from None
-    return name.strip(), [[x, y], [other_x, other_y]]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stereo.formats.foreign import kalibr, opencv, ros
-from stereo.formats.foreign.documents import Document, read_document
-from stereo.formats.rig_file import FORMAT, blaming, read_rig, write_rig
+from stereo.formats.foreign.documents import Document, parse_document
+from stereo.formats.rig_file import FORMAT, blaming, read_rig, read_text, write_rig
 from stereo.geometry import Rig
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
@@ -35,8 +35,9 @@ def read_calibration(
         raise InputError(f"The unit must be a positive length, not {unit_m}.")
     documents = {}
     for path in (file for given in paths for file in _files(Path(given))):
+        text = read_text(path)
         with blaming(path, "Rigsight reads its own rig files and those of OpenCV, ROS and Kalibr."):
-            documents[path] = read_document(path)
+            documents[path] = parse_document(text)
     if [document.get("format") for document in documents.values()] == [FORMAT]:
         rig = read_rig(*documents)
     else:

@@ -3,14 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import yaml
 
-from stereo.formats.rig_file import read_text
 from stereo.geometry import Camera
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens_models import SKEW
@@ -23,8 +21,9 @@ _MOST_NUMBERS = 16
 _VERSION_LINE = re.compile(r"^%YAML.*", re.MULTILINE)
 
 
-def read_document(path: Path) -> Document:
-    text = read_text(path).strip()
+def parse_document(text: str) -> Document:
+    if not (text := text.strip()):
+        raise InputError("it is empty")
     try:
         if text.startswith("<"):
             content = _from_xml(ElementTree.fromstring(text))

@@ -90,3 +90,11 @@ def test_features_are_tracked_across_three_unrectifiable_views(camera_at, plane,
     assert np.mean(sigmas < 3) > 0.95
     blank = dict.fromkeys(rig, np.zeros((240, 320), np.uint8))
     assert stereo.depth.match_features(rig, blank).triangulation.points_in_rig.shape == (0, 3)
+
+
+def test_the_interval_of_a_length_holds_the_truth_in_95_of_100(rig):
+    ends_m, random = np.array([[-0.1, 0, 0.9], [0.2, 0.1, 1.3]]), np.random.default_rng(0)
+    ends = {name: camera.project(camera.camera_from_rig.apply(ends_m)) for name, camera in rig.items()}
+    picks = ({name: pixels + random.normal(0, 0.5, (2, 2)) for name, pixels in ends.items()} for _ in range(400))
+    found = [stereo.measure_length(rig, pick) for pick in picks]
+    assert 0.92 < np.mean([abs(one.length_m - 0.26**0.5) < one.interval_m for one in found]) < 0.98

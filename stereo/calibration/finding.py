@@ -16,6 +16,7 @@ from stereo.geometry import Rig
 from stereo.geometry.arrays import Floats
 from stereo.support.errors import CalibrationError, InputError
 from stereo.support.progress import progress
+from stereo.support.threads import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -106,8 +107,13 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
     """
     cameras: dict[str, _CameraViews] = {}
     others, keys, hits = _OtherBoards(board), [], 0
-    for view, images in enumerate(_frame_sets(source)):
+
+    def look(numbered: tuple[int, Mapping[str, Image]]) -> tuple[FrameSet, dict[str, Sighting | None]]:
+        view, images = numbered
         frames = images if isinstance(images, FrameSet) else FrameSet(images, key=str(view))
+        return frames, {name: board.sight(image) for name, image in frames.items()}
+
+    for view, (frames, sighted) in enumerate(in_threads(look, enumerate(_frame_sets(source)))):
         keys.append(frames.key)
         for name, image in frames.items():
             size, info = (image.shape[1], image.shape[0]), frames.info[name]
@@ -115,7 +121,7 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
             camera = cameras.setdefault(name, _CameraViews(name, size, info, label))
             camera.check_same(size, info, label)
             camera.images += 1
-            if (sighting := board.sight(image)) is None:
+            if (sighting := sighted[name]) is None:
                 others.search(image, hits)
             else:
                 # The next image is most likely printed the same way, so that way is tried first.

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -18,11 +20,13 @@ from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, atomic_folder, write_file
 from stereo.support.progress import progress
+from stereo.support.threads import in_threads
 
 logger = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
+
 _SPARSE_DENSITY = 0.1
-_NO_FRAMES = "The source gave no frame set with an image from every camera."
 
 
 def save_depth_maps(
@@ -39,36 +43,37 @@ def save_depth_maps(
     Returns:
         For each map, its `key`, `density` and `median_m`.
     """
-    written: list[dict[str, Any]] = []
     with atomic_folder(folder, overwrite=overwrite) as draft:
-        for depth in progress(maps, "Measuring depth", count):
-            if not written:
-                Rig({"rectified": depth.camera}).save(draft / "camera.json")
-            write_depth(draft / f"{depth.key}_depth.{depth_format}", depth.z_m)
-            write_image(draft / f"{depth.key}_image.png", depth.image)
-            write_image(draft / f"{depth.key}_preview.png", colour_depth(depth.z_m))
-            cloud = depth.to_cloud()
-            cloud.save(draft / f"{depth.key}.ply")
-            if mesh:
-                to_mesh(cloud, depth.camera.position_in_rig_m).save(draft / f"{depth.key}_mesh.ply")
-            known = depth.z_m[depth.z_m > 0]
-            written.append(
-                {
-                    "key": depth.key,
-                    "density": depth.density,
-                    "median_m": float(np.median(known)) if known.size else None,
-                }
-            )
-            if depth.density < _SPARSE_DENSITY:
-                logger.warning(
-                    "Only %.0f%% of %s has a depth. The scene may be blank or out of range, or the rig may have "
-                    "drifted: try `stereo check`.",
-                    100 * depth.density,
-                    depth.key,
-                )
-        if not written:
-            raise InputError(_NO_FRAMES)
-    return written
+        first, maps = _peek(maps)
+        Rig({"rectified": first.camera}).save(draft / "camera.json")
+        save = partial(_save_depth_map, folder=draft, depth_format=depth_format, mesh=mesh)
+        return list(in_threads(save, progress(maps, "Measuring depth", count)))
+
+
+def _peek(items: Iterable[Item]) -> tuple[Item, Iterable[Item]]:
+    remaining = iter(items)
+    if (first := next(remaining, None)) is None:
+        raise InputError("The source gave no frame set with an image from every camera.")
+    return first, chain([first], remaining)
+
+
+def _save_depth_map(depth: DepthMap, folder: Path, depth_format: str, mesh: bool) -> dict[str, Any]:
+    write_depth(folder / f"{depth.key}_depth.{depth_format}", depth.z_m)
+    write_image(folder / f"{depth.key}_image.png", depth.image)
+    write_image(folder / f"{depth.key}_preview.png", colour_depth(depth.z_m))
+    cloud = depth.to_cloud()
+    cloud.save(folder / f"{depth.key}.ply")
+    if mesh:
+        to_mesh(cloud, depth.camera.position_in_rig_m).save(folder / f"{depth.key}_mesh.ply")
+    if depth.density < _SPARSE_DENSITY:
+        logger.warning(
+            "Only %.0f%% of %s has a depth. The scene may be blank or out of range, or the rig may have drifted: "
+            "try `stereo check`.",
+            100 * depth.density,
+            depth.key,
+        )
+    known = depth.z_m[depth.z_m > 0]
+    return {"key": depth.key, "density": depth.density, "median_m": float(np.median(known)) if known.size else None}
 
 
 def save_rectified(
@@ -78,21 +83,19 @@ def save_rectified(
 
     `opencv.yml` holds R1, R2, P1, P2 and Q.
     """
-    written = 0
     with atomic_folder(folder, overwrite=overwrite) as draft:
-        for frames in progress(frame_sets, "Rectifying", count):
-            rectification = frames.pair.rectification
-            if not written:
-                rectification.rig.save(draft / "rig.json")
-                write_file(draft / "opencv.yml", _opencv_storage(rectification.opencv_matrices()))
+        first, frame_sets = _peek(frame_sets)
+        rectification = first.pair.rectification
+        if unfit := [name for name in rectification.names if Path(name).name != name or name == ".."]:
+            raise InputError(f"The camera name {unfit[0]!r} can't name a folder. Rename it in the rig file.")
+        rectification.rig.save(draft / "rig.json")
+        write_file(draft / "opencv.yml", _opencv_storage(rectification.opencv_matrices()))
+
+        def save(frames: RectifiedFrames) -> None:
             for name, image in zip(rectification.names, (frames.pair.first, frames.pair.second), strict=True):
-                if Path(name).name != name or name == "..":
-                    raise InputError(f"The camera name {name!r} can't name a folder. Rename it in the rig file.")
                 write_image(draft / name / f"{frames.key}.png", image)
-            written += 1
-        if not written:
-            raise InputError(_NO_FRAMES)
-    return written
+
+        return len(list(in_threads(save, progress(frame_sets, "Rectifying", count))))
 
 
 def _opencv_storage(matrices: dict[str, Floats]) -> str:

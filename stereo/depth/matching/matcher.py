@@ -19,10 +19,10 @@ from stereo.depth.matching.presets import find_preset
 from stereo.depth.matching.tiles import Tile, plan_tiles, whole_pixels
 from stereo.formats.images import Image
 from stereo.support.errors import InputError
+from stereo.support.threads import DEFAULT_THREADS
 
 MAX_LEVELS = 2000
 
-_MAX_DEFAULT_THREADS = 4
 _SURVEY_WIDTH = 400
 _MIN_OVERLAP = 0.25  # of the width, for the nearest surface that a survey looks for
 _SURVEY_MARGIN = 0.2
@@ -116,7 +116,7 @@ def match_with_confidence(
             np.multiply(cv2.transpose(found[1]), np.float32(1 / 255), out=result.confidence[kept])
 
     tiles = plan_tiles((width, height), regions) if least <= greatest else []
-    workers = threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
+    workers = threads or DEFAULT_THREADS
     list((_pool(workers, os.getpid()).map if min(workers, len(tiles)) > 1 else map)(fill_in, tiles))
     if regions is not None:
         keep_boxes(regions, result.disparity_px, result.confidence)

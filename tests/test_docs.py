@@ -167,3 +167,11 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_each_dependency_has_its_licence_stated():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [needs for extra, needs in project["optional-dependencies"].items() if extra != "dev"]
+    names = {re.match(r"[a-z0-9]+", need)[0] for needs in [project["dependencies"], *extras] for need in needs}
+    stated = (ROOT / "docs" / "licences.md").read_text(encoding="utf-8").lower().replace(" ", "")
+    assert [name for name in names if name not in stated] == []

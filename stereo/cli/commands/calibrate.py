@@ -95,8 +95,8 @@ def _summary(result: dict[str, Any]) -> str:
         focal, baseline = camera["parameters"]["fx"], camera["parameters"].get("baseline_m")
         lines.append(
             f"  {camera['name']}: {camera['lens']} lens, {camera['views']} views, {camera['coverage']:.0%} covered, "
-            f"focal length {focal['value']:.1f} +/- {focal['margin']:.1f} px"
-            + (f", baseline {1000 * baseline['value']:.2f} +/- {1000 * baseline['margin']:.2f} mm" if baseline else "")
+            f"focal length {focal['value']:.1f} +/- {focal['margin']:.2g} px"
+            + (f", baseline {1000 * baseline['value']:.2f} +/- {1000 * baseline['margin']:.2g} mm" if baseline else "")
         )
     if result["depth_error_mm"] is not None:
         lines.append(f"Expected depth error: {result['depth_error_mm']:.2f} mm at {result['working_distance_m']:.2f} m")

@@ -172,7 +172,8 @@ def test_kalibrs_poses_point_the_documented_way(tmp_path, key):
         (yaml.safe_dump({"cam0": KALIBR_CAMERA | {"resolution": [[[640]], 480]}}), "not a small array"),
         ("a: !!python/object/apply:os.getcwd []", "no calibration was found"),
         ("cam0: [1, 2", "not valid YAML"),
-        ("", "no calibration was found"),
+        ("", "it is empty"),
+        ("just words", "no calibration was found"),
     ],
 )
 def test_what_cant_be_read_is_refused_with_its_cause(tmp_path, text, cause):

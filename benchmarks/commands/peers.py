@@ -29,7 +29,7 @@ def calibrate(folder, output):
 def rectified(folder, rig):
     file = cv2.FileStorage(rig, cv2.FILE_STORAGE_READ)
     m1, d1, m2, d2, r, t = (file.getNode(key).mat() for key in ("M1", "D1", "M2", "D2", "R", "T"))
-    size = tuple(int(file.getNode(key).real()) for key in ("image_width", "image_height"))
+    size = tuple(file.getNode("image_size1").mat()[0].tolist())
     r1, r2, p1, p2, q, *_ = cv2.stereoRectify(m1, d1, m2, d2, size, r, t.reshape(3, 1))
     maps = [cv2.initUndistortRectifyMap(*each, size, cv2.CV_16SC2) for each in [(m1, d1, r1, p1), (m2, d2, r2, p2)]]
     for key, images in pairs(folder):

@@ -10,31 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
-import stereo
-from stereo import simulation
-
-BOARD = stereo.Chessboard((9, 6), 0.025)
+# Nothing heavy is imported here, because a command's peak memory counts that of its parent.
+BOARD = "chessboard:9x6:25mm"
 PEERS = Path(__file__).with_name("peers.py").resolve()
-SEED = 2027
-
-
-def render(work):
-    """Photos that no setting was chosen on."""
-    rig = simulation.stereo_rig(image_size=(1280, 960))
-    rig.save(work / "rig.json")
-    stereo.write_calibration(rig, work / "rig.yml", "opencv")
-    boards = (simulation.board_scene(BOARD, pose) for pose in simulation.board_poses(rig, BOARD, 15, SEED))
-    cabinets = (simulation.cabinet_scene(SEED + number, distance_m=0.9) for number in range(2))
-    for name, scenes in [("boards", boards), ("cabinets", cabinets)]:
-        for frames in simulation.SimulatedSource(rig, scenes):
-            for camera, image in frames.items():
-                stereo.write_image(work / name / camera / f"{frames.key}.jpg", image)
-    random = np.random.default_rng(SEED)
-    (work / "labelled").mkdir()
-    for number in range(20_000):
-        (work / "labelled" / f"{number}.pgm").write_bytes(b"P5 64 64 255\n" + random.bytes(64 * 64))
 
 
 def repeated(source, count, target):
@@ -67,15 +45,14 @@ def measured(command, scratch, repeats=3):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="where the rendered photos are kept")
+    parser.add_argument("work", type=Path, help="the folder that photos.py wrote")
     parser.add_argument("--photos", required=True, help="a folder of images to predict on")
     parser.add_argument("--model", required=True, help="our export for those")
     parser.add_argument("--peer", nargs=3, required=True, metavar=("PYTHON", "EXPORT", "SIZE"), help="Ultralytics'")
     parser.add_argument("--cabinet-model", required=True, help="an export of the demo's model")
     parser.add_argument("--only", nargs="*", help="names of commands")
     args = parser.parse_args()
-    if not (work := args.work.resolve()).exists():
-        render(work)
+    work = args.work.resolve()
 
     scratch = tempfile.TemporaryDirectory(dir=work)
     given, rig, yml = Path(scratch.name, "input"), ["--rig", work / "rig.json"], work / "rig.yml"
@@ -83,9 +60,9 @@ def main():
     opencv, ultralytics = [sys.executable, PEERS], [args.peer[0], PEERS]
     jobs = [  # The input, its usual count, our command and the peer's.
         (None, 0, [ours, "--help"], None),
-        (None, 0, [ours, "board", str(BOARD), "-o", "out.pdf"], None),
+        (None, 0, [ours, "board", BOARD, "-o", "out.pdf"], None),
         (None, 0, [ours, "convert", yml, "-o", "out.json"], None),
-        ("boards", 15, [ours, "calibrate", given, "--board", str(BOARD)], [*opencv, "calibrate", given, "out"]),
+        ("boards", 15, [ours, "calibrate", given, "--board", BOARD], [*opencv, "calibrate", given, "out"]),
         ("cabinets", 5, [ours, "rectify", given, *rig, "-o", "out"], [*opencv, "rectify", given, yml, "out"]),
         (
             "cabinets",

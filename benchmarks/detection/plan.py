@@ -42,11 +42,21 @@ def pruned(data: str) -> Planned:
 SD_FPN = {"neck": "bifpn", "stride4": True, "dysample": True, "sdi": True, "head": "light"}
 MDCAF = {"channel_attention": True, "spatial_attention": True, "axial_attention": True, "enhancer": True}
 HEADLINE = ("yolov8n", "edge", "mobile", "improved-n", "mdcaf-n")
+EDGE_CHANGES = {
+    "edge": {},
+    "edge-silu": {"activation": "silu"},
+    "edge-plain-head": {"head": "plain"},
+    "edge-csp": {"backbone": "csp"},
+    "edge-pan": {"neck": "pan"},
+    "edge-mobilenet": {"backbone": "mobilenetv4"},
+    "edge-narrow": {"width": 0.125},
+}
 PLAN = [
     *(run(data, model) for model in HEADLINE for data in ("deeppcb", "neu")),
     run("deeppcb", "yolov8n", "short-baseline", epochs=SHORT),
     pruned("neu"),
     pruned("deeppcb"),
+    *(ablation("edge", label, **switches) for label, switches in EDGE_CHANGES.items()),
     run("neu-200", "yolov8n"),
     run("neu-200", "mobile"),
     run("neu-200", "edge"),

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 
 
 class DetectorConfig(BaseModel):
@@ -106,11 +106,4 @@ def change(config: DetectorConfig, **switches: Any) -> DetectorConfig:
     try:
         return DetectorConfig(**config.model_dump() | switches)
     except ValidationError as error:
-        raise InputError(first_problem(error)) from error
-
-
-def first_problem(error: ValidationError) -> str:
-    """Put a failed validation into one sentence."""
-    problem = error.errors()[0]
-    place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-    return f"{place} is not valid: {cause}." if place else f"{cause}."
+        raise InputError(f"{first_fault(error)}.") from error

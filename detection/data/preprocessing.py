@@ -73,8 +73,3 @@ def network_input(
     size = image.shape[1], image.shape[0]
     scaled = scaled_size(size, scale)
     return pad(to_rgb8(resize(image, scaled), bit_depth), input_size), np.divide(scaled, size, dtype=np.float32)
-
-
-def letterbox(image: Image, input_size: Size) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """`network_input` at the scale that makes the whole image fit."""
-    return network_input(image, fit_scale((image.shape[1], image.shape[0]), input_size), input_size)

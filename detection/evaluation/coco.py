@@ -44,10 +44,6 @@ class CocoMetrics:
     def ap50(self) -> dict[str, float]:
         return {name: self.average(strict=False, name=name) for name in self.class_names}
 
-    @property
-    def ap50_95(self) -> dict[str, float]:
-        return {name: self.average(strict=True, name=name) for name in self.class_names}
-
 
 def coco_metrics(
     samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]

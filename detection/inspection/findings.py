@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError, with_config
 from pydantic_core import core_schema
 
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike
 
 
@@ -203,10 +203,8 @@ class Inspection:
         try:
             return _INSPECTION.validate_json(Path(path).read_bytes())
         except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "its text"
             raise InputError(
-                f"{path} is damaged, or not a version 1 findings file ({where}: {first['msg']}). "
+                f"{path} is damaged, or not a version 1 findings file ({first_fault(error)}). "
                 "Inspect again, or update Rigsight."
             ) from error
 

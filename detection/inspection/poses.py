@@ -12,10 +12,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from detection.boxes import centres_to_edges
 from detection.inspection.findings import Finding, Place
-from detection.inspection.rules import TAG_DICTIONARIES, Tags
+from detection.inspection.rules import Tags
+from stereo.calibration.boards.charuco import DICTIONARIES
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Pose
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike
 from stereo.support.limits import check_file_size
 
@@ -89,7 +90,7 @@ class TagFinder:
     def __init__(self, tags: Tags) -> None:
         parameters = cv2.aruco.DetectorParameters()
         parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
-        dictionary = cv2.aruco.getPredefinedDictionary(TAG_DICTIONARIES[tags.dictionary])
+        dictionary = cv2.aruco.getPredefinedDictionary(DICTIONARIES[tags.dictionary])
         self._detector, self._assets = cv2.aruco.ArucoDetector(dictionary, parameters), tags.assets
 
     def __call__(self, image: Image) -> list[Tag]:
@@ -118,8 +119,7 @@ def load_poses(path: PathLike) -> dict[str, Pose]:
             raise InputError("each matrix needs four rows, of which the last is 0, 0, 0, 1")
         return {key: Pose.from_matrix(matrix) for key, matrix in matrices.items()}
     except ValueError as error:
-        first = error.errors()[0] if isinstance(error, ValidationError) else {"loc": (), "msg": str(error)}
-        cause = " ".join([*map(str, first["loc"]), str(first["msg"]).rstrip(".")])
+        cause = first_fault(error) if isinstance(error, ValidationError) else str(error).rstrip(".")
         raise InputError(
             f'{path} is not a pose file: {cause}. Write {{"version": 1, "asset_from_rig": {{"KEY": 4x4 matrix}}}}.'
         ) from error

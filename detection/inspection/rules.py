@@ -6,17 +6,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import cv2
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from detection.inspection.findings import Place, Severity
+from stereo.calibration.boards.charuco import DICTIONARIES
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 from stereo.support.limits import check_file_size
 from stereo.support.units import parse_length_m
 
 MAX_FILE_MB = 1
-TAG_DICTIONARIES = {name[5:].lower(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
 
 Length = Annotated[float, BeforeValidator(lambda text: parse_length_m(str(text)))]
 
@@ -60,8 +59,8 @@ class Tags(_Section):
     @classmethod
     def _is_known(cls, name: str) -> str:
         name = name.lower().removeprefix("dict_")
-        if name not in TAG_DICTIONARIES:
-            raise ValueError(f"{name!r} is not an ArUco dictionary. {_suggest(name, TAG_DICTIONARIES)}")
+        if name not in DICTIONARIES:
+            raise ValueError(f"{name!r} is not an ArUco dictionary. {_suggest(name, DICTIONARIES)}")
         return name
 
     @field_validator("assets")

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from detection.card import STRIDE, ModelCard
 from detection.models.network import Network
 from detection.models.tensors import read_tensors, write_tensors
-from detection.presets import DetectorConfig, first_problem
-from stereo.support.errors import InputError
+from detection.presets import DetectorConfig
+from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike
 
 MODEL_NAME = "model.safetensors"
@@ -42,7 +42,7 @@ def load_model(path: PathLike) -> tuple[Network, ModelCard]:
         card = ModelCard.model_validate_json(header[HEADER_KEY])
         config = DetectorConfig.model_validate(card.architecture)
     except ValidationError as error:
-        raise InputError(f"{path} is damaged, or from a newer Rigsight. {first_problem(error)}") from error
+        raise InputError(f"{path} is damaged, or from a newer Rigsight ({first_fault(error)}).") from error
     with torch.random.fork_rng(devices=[]):
         network = Network(config, len(card.class_names), card.channels)
     try:

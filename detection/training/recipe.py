@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 
 from detection.card import MAX_INPUT_SIZE, STRIDE
 from detection.models.imagenet import PRETRAINED
-from detection.presets import DEFAULT_PRESET, configure, first_problem
-from stereo.support.errors import InputError
+from detection.presets import DEFAULT_PRESET, configure
+from stereo.support.errors import InputError, first_fault
 
 _Side = Annotated[int, Field(ge=2 * STRIDE, le=MAX_INPUT_SIZE)]
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -54,7 +54,7 @@ def read_recipe(settings: dict[str, Any]) -> Recipe:
     try:
         recipe = Recipe(**settings)
     except ValidationError as error:
-        raise InputError(first_problem(error)) from error
+        raise InputError(f"{first_fault(error)}.") from error
     if recipe.prune and recipe.start is None:
         raise InputError("Pruning needs a trained model. Name its run with --start (start= in Python).")
     if recipe.start and recipe.model:

@@ -8,9 +8,8 @@ from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
 from detection.models.tensors import read_tensors, write_tensors
-from detection.presets import first_problem
 from detection.training.recipe import Recipe, read_recipe
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 from stereo.support.files import write_file
 
 RECORD_NAME = "run.json"
@@ -90,7 +89,7 @@ class Run(BaseModel):
         try:
             return cls.model_validate_json(text), state
         except ValidationError as error:
-            raise InputError(f"{path} is damaged, or from a newer Rigsight. {first_problem(error)}") from error
+            raise InputError(f"{path} is damaged, or from a newer Rigsight ({first_fault(error)}).") from error
 
 
 def resumed_recipe(run: Run, settings: dict[str, Any]) -> Recipe:

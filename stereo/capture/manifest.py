@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from stereo.capture.frames import FrameInfo
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 
 MANIFEST = "recording.json"
 INDEX = "sets.jsonl"
@@ -36,15 +36,9 @@ def image_path(folder: Path, camera: str, key: str, *, pattern: bool = False) ->
     return folder / camera / ("pattern" if pattern else "") / f"{key}.png"
 
 
-def describe(error: ValidationError) -> str:
-    """The first fault that validation found, in one line."""
-    fault = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
-
-
 def _damaged(where: object, error: ValidationError) -> InputError:
     return InputError(
-        f"{where} is damaged ({describe(error)}). Restore it, or move {MANIFEST} away to read the plain images."
+        f"{where} is damaged ({first_fault(error)}). Restore it, or move {MANIFEST} away to read the plain images."
     )
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from stereo.capture.frames import FrameSet
-from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, describe, image_path, read_index, read_manifest
+from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, image_path, read_index, read_manifest
 from stereo.capture.naming import natural_order
 from stereo.capture.png import PngRows
 from stereo.capture.source import Source
 from stereo.formats.images import Image
-from stereo.support.errors import CaptureError, InputError
+from stereo.support.errors import CaptureError, InputError, first_fault
 from stereo.support.files import PathLike, refuse_existing, write_file
 
 QUEUE_BYTES = 256 * 2**20
@@ -78,7 +78,7 @@ class Recorder:
             )
             manifest = Manifest(cameras={name: dict(self._settings.get(name, {})) for name in frames})
         except ValidationError as error:
-            raise InputError(f"Keys and camera names must be plain file names ({describe(error)}).") from error
+            raise InputError(f"Keys and camera names must be plain file names ({first_fault(error)}).") from error
         images = {image_path(self.folder, name, frames.key): _own_copy(name, frames[name]) for name in frames}
         for name, image in (frames.pattern or {}).items():
             images[image_path(self.folder, name, frames.key, pattern=True)] = _own_copy(name, image)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stereo.geometry import Camera, Pose, Readout, Rig, ScaleCheck
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike, write_file
 from stereo.support.limits import check_file_size
 
@@ -64,9 +64,7 @@ def blaming(path: PathLike, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(f"Can't use {path}: {place or 'its content'}: {first['msg']}. {remedy}".strip()) from error
+        raise InputError(f"Can't use {path}: {first_fault(error)}. {remedy}".strip()) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"Can't use {path}: {str(error).rstrip('.')}. {remedy}".strip()) from error
 

@@ -1,5 +1,10 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class RigsightError(Exception):
     """The base of every expected failure. Commands print its message without a traceback."""
@@ -19,3 +24,10 @@ class CaptureError(RigsightError):
 
 class MissingExtraError(RigsightError, ImportError):
     """An optional dependency isn't installed, or can't be loaded."""
+
+
+def first_fault(error: "ValidationError") -> str:
+    """Say where a validation failed and why, as in `cameras[0].matrix: Field required`."""
+    fault = error.errors()[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).removeprefix(".")
+    return ": ".join(filter(None, [place, fault["msg"].removeprefix("Value error, ").rstrip(".")]))

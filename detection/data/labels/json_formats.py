@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 
 
 class _CocoImage(BaseModel):
@@ -121,9 +121,7 @@ def read_json(path: Path) -> list[Annotation]:
             return _read_coco(path, _Coco.model_validate(document))
         return [_read_labelme(path, _LabelMe.model_validate(document))] if "shapes" in keys else []
     except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        raise InputError(f"{path}, {place[1:]}: {first['msg']}. Correct it, or export the file again.") from error
+        raise InputError(f"{path}, {first_fault(error)}. Correct it, or export the file again.") from error
 
 
 def coco_annotations(

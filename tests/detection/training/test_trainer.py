@@ -190,7 +190,7 @@ def test_the_command_trains_after_an_audit_and_prints_json(squares, tmp_path):
         ([], 1, "already exists"),
         (["--model", "yolov9"], 2, "no preset 'yolov9'"),
         (["--switch", "dcn"], 2, "as in dcn=false"),
-        (["--epochs", "0"], 2, "epochs is not valid"),
+        (["--epochs", "0"], 2, "epochs: Input should be greater"),
         (["--model", "edge", "--imagenet", "weights"], 2, "takes no ImageNet weights"),
         (["--prune", "0.5"], 2, "needs a trained model"),
         (["--overwrite", "--start", "nowhere"], 1, "nowhere doesn't exist"),

@@ -49,7 +49,7 @@ def test_a_file_saved_on_windows_opens(tmp_path):
         (lambda text: "[]", "stereo convert"),
         (lambda text: "[" * 100_000, "recursion"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade Rigsight"),
-        (lambda text: text.replace("800.0", "NaN", 1), "cameras.0.matrix.0.0"),
+        (lambda text: text.replace("800.0", "NaN", 1), r"cameras\[0\].matrix\[0\]\[0\]"),
         (lambda text: text.replace("800.0", "-800.0", 1), "fx, fy > 0"),
         (lambda text: text.replace('"right"', '"left"'), "same name"),
         (lambda text: json.dumps(json.loads(text) | {"covariance": [[1.0]]}), "covariance must have shape"),

@@ -89,7 +89,6 @@ PRESETS = {
     "mobile": DetectorConfig(backbone="mobilenetv4", head="light"),
     "edge": DetectorConfig(backbone="rep", neck="fpn", head="light", activation="relu"),
 }
-DEFAULT_PRESET = "yolov8n"
 
 
 def configure(preset: str, **switches: Any) -> DetectorConfig:

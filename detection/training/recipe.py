@@ -7,8 +7,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 
 from detection.card import MAX_INPUT_SIZE, STRIDE
 from detection.models.imagenet import PRETRAINED
-from detection.presets import DEFAULT_PRESET, configure
+from detection.presets import configure
 from stereo.support.errors import InputError, first_fault
+
+FEW_IMAGES = 500
 
 _Side = Annotated[int, Field(ge=2 * STRIDE, le=MAX_INPUT_SIZE)]
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -46,6 +48,11 @@ class Recipe(BaseModel):
     colour: Annotated[float, Field(ge=0, le=2)] = 1.0
     flips: Literal["none", "horizontal", "vertical", "both"] = "horizontal"
 
+    def preset_for(self, images: int) -> str:
+        """The preset to train on this many images. ImageNet's weights make up for a small set, and only for that."""
+        from_imagenet = isinstance(self.imagenet, Path) or (self.imagenet and images < FEW_IMAGES)
+        return self.model or ("mobile" if from_imagenet else "yolov8n")
+
 
 def read_recipe(settings: dict[str, Any]) -> Recipe:
     """Check settings, and put any mistake into a plain sentence."""
@@ -60,7 +67,7 @@ def read_recipe(settings: dict[str, Any]) -> Recipe:
     if recipe.start and recipe.model:
         raise InputError("A run that starts from a trained model keeps that model's design. Leave the preset out.")
     if recipe.start is None:
-        backbone = configure(recipe.model or DEFAULT_PRESET, **recipe.switches).backbone
+        backbone = configure(recipe.preset_for(0), **recipe.switches).backbone
         if isinstance(recipe.imagenet, Path) and backbone not in PRETRAINED:
             raise InputError(
                 f"The {backbone} backbone takes no ImageNet weights. Choose the preset mobile or dual-r50."

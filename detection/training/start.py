@@ -11,7 +11,7 @@ from detection.data.dataset import Dataset
 from detection.models.files import load_model
 from detection.models.imagenet import PRETRAINED, load_imagenet
 from detection.models.network import Network
-from detection.presets import DEFAULT_PRESET, TRAINING_SWITCHES, change, configure
+from detection.presets import TRAINING_SWITCHES, change, configure
 from detection.training.pruning import prune
 from detection.training.recipe import Recipe
 from stereo.support.errors import InputError
@@ -28,7 +28,7 @@ class Start(NamedTuple):
 def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     torch.manual_seed(recipe.seed)
     if recipe.start is None:
-        preset = recipe.model or DEFAULT_PRESET
+        preset = recipe.preset_for(len(dataset.train))
         network = Network(configure(preset, **recipe.switches), len(dataset.class_names), dataset.channels)
         if network.config.backbone not in PRETRAINED or recipe.imagenet is False:
             return Start(network, preset)

@@ -78,6 +78,8 @@ def train(
             f"Begin a new run from its weights with --start {output}."
         )
     source = None if isinstance(data, Dataset) else Path(data).resolve()
+    if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
+        recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
     run = earlier or Run(data=source, images=recipe.images, data_digest=digest, recipe=recipe)
     if run.finished:
         return run

@@ -18,6 +18,7 @@ from detection.models import load_model
 from detection.training import Recipe, Run
 from detection.training.batches import Batches, choose_framing
 from detection.training.learner import DivergedError, Learner
+from detection.training.recipe import read_recipe
 from detection.training.start import load_teacher, starting_network
 from stereo.formats.images import write_image
 from stereo.support.errors import InputError
@@ -201,3 +202,11 @@ def test_the_command_explains_a_mistake_and_leaves_an_earlier_run_alone(squares,
     result = CliRunner().invoke(app, ["train", str(squares), "-o", str(interrupted), *options])
     assert (result.exit_code, message in result.stderr) == (code, True)
     assert {path: path.read_bytes() for path in interrupted.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "images", "preset"),
+    [({}, 200, "mobile"), ({}, 1000, "yolov8n"), ({"imagenet": False}, 200, "yolov8n"), ({"model": "edge"}, 9, "edge")],
+)
+def test_a_small_set_starts_from_imagenet_by_default(settings, images, preset):
+    assert read_recipe(settings).preset_for(images) == preset

@@ -57,6 +57,7 @@ PLAN = [
     pruned("neu"),
     pruned("deeppcb"),
     *(ablation("edge", label, **switches) for label, switches in EDGE_CHANGES.items()),
+    *(run(data, "edge", "edge-plain-head", switches={"head": "plain"}) for data in ("deeppcb", "neu")),
     run("neu-200", "yolov8n"),
     run("neu-200", "mobile"),
     run("neu-200", "edge"),

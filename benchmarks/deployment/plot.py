@@ -12,24 +12,26 @@ MARKERS = {"openvino-int8": "o", "openvino": "s", "openvino-default": "D", "onnx
 
 
 def draw_panel(axes, rows) -> None:
-    rows = sorted(rows, key=lambda row: row["ms"])
+    rows = [row for row in rows if row["side"] == "peer" or row["variant"] == "openvino-int8"]
+    rows.sort(key=lambda row: row["ms"])
     for index, (side, model) in enumerate(dict.fromkeys((row["side"], row["model"]) for row in rows)):
         own = [row for row in rows if (row["side"], row["model"]) == (side, model)]
         style = {"color": COLOURS[side]}
         if "map50" not in own[0]:
             axes.axvline(own[0]["ms"], linestyle=":", linewidth=0.8, **style)
             place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "bottom"}
-            axes.text(own[0]["ms"], 0.02 + 0.42 * (index % 2), model, fontsize=8, **place, **style)
+            axes.text(own[0]["ms"], 0.25 + 0.2 * (index % 2), model, fontsize=8, **place, **style)
             continue
         points = [(row["ms"], 100 * row["map50"]) for row in own]
         axes.plot(*zip(*points, strict=True), linewidth=0.6, **style)
-        axes.annotate(model, points[0], (0, 7), textcoords="offset points", ha="center", fontsize=9, **style)
+        offset = 0, (7 if index % 2 else -14)
+        axes.annotate(model, points[0], offset, textcoords="offset points", ha="center", fontsize=9, **style)
         for row, point in zip(own, points, strict=True):
             axes.plot(*point, MARKERS[row["variant"]], **style)
     axes.set(xscale="log", xlabel="ms an image, one core", ylabel="mAP50")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(lambda ms, _: f"{ms:g}" if f"{ms:e}"[0] in "235" else "")
-    axes.margins(0.12, 0.5)
+    axes.margins(0.12, 0.3)
     axes.grid(alpha=0.25, which="both")
 
 

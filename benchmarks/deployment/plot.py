@@ -24,7 +24,7 @@ def draw_panel(axes, rows) -> None:
             continue
         points = [(row["ms"], 100 * row["map50"]) for row in own]
         axes.plot(*zip(*points, strict=True), linewidth=0.6, **style)
-        offset = 0, (7 if index % 2 else -14)
+        offset = 0, (-14 if index % 2 else 7)
         axes.annotate(model, points[0], offset, textcoords="offset points", ha="center", fontsize=9, **style)
         for row, point in zip(own, points, strict=True):
             axes.plot(*point, MARKERS[row["variant"]], **style)

@@ -113,7 +113,9 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         frames = images if isinstance(images, FrameSet) else FrameSet(images, key=str(view))
         return frames, {name: board.sight(image) for name, image in frames.items()}
 
-    for view, (frames, sighted) in enumerate(in_threads(look, enumerate(_frame_sets(source)))):
+    # A plain generator may refill the arrays that it has yielded, so only a Source is read ahead.
+    looked = (in_threads if isinstance(source, Source) else map)(look, enumerate(_frame_sets(source)))
+    for view, (frames, sighted) in enumerate(looked):
         keys.append(frames.key)
         for name, image in frames.items():
             size, info = (image.shape[1], image.shape[0]), frames.info[name]

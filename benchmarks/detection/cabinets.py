@@ -10,13 +10,13 @@ from stereo.simulation import SimulatedSource, cabinet_scene, save_simulation, s
 SEEDS = {"train": range(200_000, 200_120), "val": range(300_000, 300_060)}
 
 
-def cabinet_dataset(folder: Path, *, with_stereo: bool) -> Dataset:
+def cabinet_dataset(folder: Path, *, with_stereo: bool, subtle: bool) -> Dataset:
     """Render and prepare the set, unless `folder` holds it already. Without stereo, the images are the same."""
     rig, splits = stereo_rig(), {}
     for split, seeds in SEEDS.items():
         raw, prepared = folder / f"{split}-raw", folder / split
         if not raw.exists():
-            scenes = (cabinet_scene(seed, defects=10, cables=3) for seed in seeds)
+            scenes = (cabinet_scene(seed, defects=10, cables=3, subtle=subtle) for seed in seeds)
             save_simulation(SimulatedSource(rig, scenes, seed=seeds[0]), raw)
         if not prepared.exists():
             prepare([stereo.Recording(raw)], stereo.DepthEstimator(rig, range_m=(0.4, 1.6)), prepared)

@@ -9,7 +9,8 @@ from cabinets import cabinet_dataset
 
 from detection.data import Dataset, load_dataset
 
-SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224, "colour": 960, "stereo": 960}
+CABINETS = ("colour", "stereo", "subtle-colour", "subtle-stereo")
+SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224} | dict.fromkeys(CABINETS, 960)
 SHORT = 10
 
 
@@ -27,7 +28,7 @@ class Planned:
 
 
 def run(data: str, model: str, label: str = "", **settings: Any) -> Planned:
-    crop = {"crop": 256} if data in ("colour", "stereo") else {}
+    crop = {"crop": 256} if data in CABINETS else {}
     return Planned(data, label or model, {"model": model, "epochs": 30, "size": SIZES[data]} | crop | settings)
 
 
@@ -63,10 +64,9 @@ PLAN = [
     run("neu-200", "edge"),
     run("neu-rare", "yolov8n"),
     run("neu-rare", "mdcaf-n"),
-    run("colour", "edge"),
-    run("stereo", "edge"),
-    run("stereo", "dual-r50"),
-    run("stereo", "yolov8s", "yolov8-on-r50", switches={"backbone": "resnet50d"}),
+    *(run(data, "edge") for data in CABINETS),
+    *(run(data, "yolov8s", "yolov8-on-r50", switches={"backbone": "resnet50d"}) for data in CABINETS[2:]),
+    run("subtle-stereo", "dual-r50"),
     *(run("neu", model, f"{model}-seed{n}", seed=n) for n in (1, 2) for model in ("yolov8n", "improved-n", "mdcaf-n")),
     ablation("yolov8n", "baseline"),
     ablation("yolov8n", "sd-fpn", **SD_FPN),
@@ -84,8 +84,10 @@ PLAN = [
 
 def open_data(name: str, data: Path, work: Path) -> Dataset | Path:
     """A set of `SIZES`. `data` holds the folders deeppcb and neu-det; simulated sets are rendered into `work`."""
-    if name in ("colour", "stereo"):
-        return cabinet_dataset(work / "cabinets", with_stereo=name == "stereo")
+    if name in CABINETS:
+        subtle = name.startswith("subtle")
+        folder = work / ("subtle-cabinets" if subtle else "cabinets")
+        return cabinet_dataset(folder, with_stereo=name.endswith("stereo"), subtle=subtle)
     folder = data / ("deeppcb" if name == "deeppcb" else "neu-det")
     if name in ("deeppcb", "neu"):
         return folder

@@ -16,6 +16,8 @@ TITLES = {
     "neu-rare": "NEU-DET, with nine in ten training images that hold `scratches` dropped",
     "colour": "Simulated cabinets, colour input",
     "stereo": "Simulated cabinets, stereo input",
+    "subtle-colour": "Simulated cabinets in even light, colour input",
+    "subtle-stereo": "Simulated cabinets in even light, stereo input",
 }
 
 
@@ -31,7 +33,7 @@ def table(data: str) -> list[str]:
             totals = [f"**{100 * result[key]:.1f}**" for key in ("map50", "map50_95")]
             by_class = [f"{100 * result['ap50'][name]:.1f}" for name in classes]
             name = f"Ultralytics {result['version']} YOLOv8n" if label == "ultralytics" else f"`{label}`"
-            rows.append([name, *totals, f"{result['cpu_s'] / 60:.1f}", *by_class])
+            rows.append([name, *totals, f"{result['cpu_s'] / 60:.1f}" if result["cpu_s"] else "GPU", *by_class])
         lines += [*(f"| {' | '.join(row)} |" for row in rows), ""]
     if missing := [f"`{label}`" for label in labels if label not in results]:
         lines += [f"Not run: {', '.join(missing)}.", ""]

@@ -48,12 +48,12 @@ def evaluate(
 
     network = None
     if detector.runtime == "torch":
-        from detection.evaluation import introspection
+        from detection.evaluation.heat_maps import write_heat_maps
         from detection.models import load_model, save_model
 
         network, card = load_model(file)
-        parameters, flops = introspection.count_parameters(network), introspection.count_flops(network, card)
-        evaluation = replace(evaluation, parameters=parameters, flops=flops)
+        parameters = sum(weight.numel() for weight in network.parameters())
+        evaluation = replace(evaluation, parameters=parameters, flops=network.count_flops(card.input_size))
         if tuned_model:
             thresholds = choose_thresholds(samples, evaluation.detections, card.class_names, card.thresholds)
             save_model(tuned_model, network, card.model_copy(update={"thresholds": thresholds}), overwrite=overwrite)
@@ -65,5 +65,5 @@ def evaluate(
             write_plots(evaluation, read_run_record(file).history, folder)
             write_mistakes(evaluation, folder / "mistakes")
             if network is not None and evaluation.overall.objects:
-                introspection.write_heat_maps(network, detector, evaluation, folder / "heat-maps")
+                write_heat_maps(network, detector, evaluation, folder / "heat-maps")
     return evaluation

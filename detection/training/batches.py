@@ -55,10 +55,10 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard
 
 
 class Batches(Dataset[tuple[Tensor, Targets]]):
-    """One process's share of the batches of `epoch`.
+    """One process's share of each batch of a run.
 
-    A batch depends only on the seed, the epoch and its number. So a resumed run, or one spread over several
-    processes, sees the same examples.
+    A batch depends only on the seed and its number. So a resumed run, or one spread over several processes, sees the
+    same examples.
     """
 
     def __init__(
@@ -84,9 +84,10 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             overview=0.2 if outgrown else 0.0,
             one_source=crops >= 4 and COLOUR_CHANNELS * sum(self.images.pixels) > CACHE_BYTES,
         )
-        self.start_epoch(0)
+        self.per_epoch = math.ceil(self.examples / recipe.batch)
+        self._epoch = -1
 
-    def start_epoch(self, epoch: int) -> None:
+    def _start_epoch(self, epoch: int) -> None:
         self._epoch = epoch
         self._order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.examples) % len(self.images)
         self._draw = self.augmentation
@@ -94,10 +95,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             self._draw = replace(self.augmentation, mosaic=0.0, mixup=0.0, zoom=self.recipe.zoom**0.5)
 
     def __len__(self) -> int:
-        return math.ceil(self.examples / self.recipe.batch)
+        return self.recipe.epochs * self.per_epoch
 
-    def __getitem__(self, number: int) -> tuple[Tensor, Targets]:
+    def __getitem__(self, step: int) -> tuple[Tensor, Targets]:
         """Return uint8 (images, height, width, channels) pixels and their objects. The last batch wraps around."""
+        epoch, number = divmod(step, self.per_epoch)
+        if epoch != self._epoch:
+            self._start_epoch(epoch)
         places = range(number * self.recipe.batch, (number + 1) * self.recipe.batch)[self.rank :: self.world]
         examples = [
             self._draw(

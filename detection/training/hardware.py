@@ -38,7 +38,8 @@ class Hardware:
         return min(8, (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+        # A CUDA graph would replay cached copies of the weights, not the current ones.
+        return torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False)
 
     def total(self, values: Tensor) -> Tensor:
         """Sum over all processes."""

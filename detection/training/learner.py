@@ -1,15 +1,17 @@
 """One step of learning, and an epoch of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from detection.layers.convolution import NORM_MOMENTUM
+from detection.models.head import Prediction
 from detection.models.network import Network
 from detection.training.assigner import Targets
 from detection.training.distillation import distillation_loss
+from detection.training.graphs import record
 from detection.training.hardware import Hardware
 from detection.training.losses import Loss, detection_loss
 from detection.training.optimiser import Updater
@@ -40,18 +42,31 @@ class Learner:
         self._norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
         for layer in self._norms:
             layer.train(not freeze_norm)
-        self._forward = DistributedDataParallel(network) if hardware.world > 1 else network
+        self._forward: Callable[[Tensor], Prediction] = (
+            DistributedDataParallel(network) if hardware.world > 1 else network
+        )
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+
+    def _images(self, pixels: Tensor) -> Tensor:
+        return pixels.to(self.hardware.device).permute(0, 3, 1, 2).to(self.hardware.dtype).div_(255)
+
+    def _settle_norms(self, step: int, pixels: Tensor) -> None:
+        """Slow their averages step by step, as a short run would end before a slow one forgot its start."""
+        momentum = max(NORM_MOMENTUM, 4 / (step + 4))
+        for layer in self._norms:
+            layer.momentum = momentum
+        if momentum == NORM_MOMENTUM and self.hardware.device.type == "cuda" and self._forward is self.network:
+            self._forward = record(self.network, self._images(pixels), self.hardware)
 
     def backpropagate(self, pixels: Tensor, targets: Targets) -> Tensor:
         """Leave the joint batch's gradients on the network. Returns the fields of `Loss`, summed over processes."""
         hardware, config = self.hardware, self.network.config
-        images = pixels.to(hardware.device, non_blocking=True).permute(0, 3, 1, 2).to(hardware.dtype).div_(255)
+        images, targets = self._images(pixels), Targets(*(values.to(hardware.device) for values in targets))
         with hardware.autocast():
             prediction = self._forward(images)
             with torch.no_grad():
                 taught = self.teacher(images[:, : self.teacher.channels]) if self.teacher else None
-        loss = detection_loss(prediction, Targets(*(t.to(hardware.device) for t in targets)), config, self.weights)
+        loss = detection_loss(prediction, targets, config, self.weights)
         *sums, joint_images = hardware.total(torch.stack([*loss, loss.mass.new_tensor(len(images))]))
         total = loss.total if taught is None else loss.total + distillation_loss(prediction, taught)
         total = total / Loss(*sums).mass.clamp(min=1)
@@ -65,8 +80,7 @@ class Learner:
         """Learn from each batch. Returns the mean losses, and the mean IoU of the assigned boxes."""
         sums = torch.zeros(len(Loss._fields))
         for pixels, targets in batches:
-            for layer in self._norms:  # A short run would end before a slow average forgot its start.
-                layer.momentum = max(NORM_MOMENTUM, 4 / (updater.step + 4))
+            self._settle_norms(updater.step, pixels)
             batch_sums = self.backpropagate(pixels, targets).cpu()
             # With float16, the scaler expects an overflow now and then, and skips that step.
             if not batch_sums.isfinite().all() or not (updater.apply(self.scaler) or self.scaler.is_enabled()):

@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -45,21 +46,26 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             by_shape = defaultdict(list)
-            for weight in group["params"]:
-                by_shape[weight.shape].append(weight)
-            for weights in by_shape.values():
-                steps = orthogonalise(torch.stack([self._direction(weight) for weight in weights]), self.dtype)
+            for weight, direction in zip(group["params"], self._directions(group["params"]), strict=True):
+                by_shape[weight.shape].append((weight, direction))
+            torch._foreach_mul_(group["params"], 1 - group["lr"] * WEIGHT_DECAY)
+            for (outputs, inputs, *kernel), pairs in by_shape.items():
+                weights, directions = zip(*pairs, strict=True)
+                steps = orthogonalise(torch.stack(directions), self.dtype).float()
                 rate = group["lr"] * max(1, steps.shape[1] / steps.shape[2]) ** 0.5
-                for weight, step in zip(weights, steps, strict=True):
-                    rows = weight.movedim(1, -1)
-                    rows.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(step.reshape(rows.shape), alpha=rate)
+                torch._foreach_sub_(
+                    weights, steps.reshape(-1, outputs, *kernel, inputs).movedim(-1, 2).unbind(), alpha=rate
+                )
 
-    def _direction(self, weight: Tensor) -> Tensor:
-        assert weight.grad is not None
-        gradient = weight.grad.movedim(1, -1).flatten(1)  # No copy, for channels-last weights.
-        if weight not in self.state:
-            self.state[weight]["momentum"] = torch.zeros_like(gradient)
-        return gradient.lerp(self.state[weight]["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+    def _directions(self, weights: list[Tensor]) -> Sequence[Tensor]:
+        # No copy, for channels-last weights.
+        gradients = [cast(Tensor, weight.grad).movedim(1, -1).flatten(1) for weight in weights]
+        for weight, gradient in zip(weights, gradients, strict=True):
+            if weight not in self.state:
+                self.state[weight]["momentum"] = torch.zeros_like(gradient)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        return torch._foreach_lerp(gradients, momenta, MOMENTUM)
 
 
 def rate_share(step: int, steps: int) -> float:
@@ -95,17 +101,17 @@ class Updater:
             Muon(groups(hidden), dtype),
             torch.optim.AdamW(groups(others), betas=(0.9, 0.99), weight_decay=0.0, fused=True),
         ]
-        self._pairs = [
-            (mean, current)
-            for mean, current in zip(self.average.state_dict().values(), network.state_dict().values(), strict=True)
-            if mean.is_floating_point()
-        ]
+        self._weights = list(network.parameters())
+        self._means, self._currents = (
+            [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
+            for module in (self.average, network)
+        )
 
     def apply(self, scaler: torch.amp.GradScaler) -> bool:
         """Take one step. Return False, with no weight changed, if the gradients aren't finite."""
         for optimiser in self.optimisers:
             scaler.unscale_(optimiser)
-        finite = bool(nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True).isfinite())
+        finite = bool(nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM, foreach=True).isfinite())
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * rate_share(self.step, self.steps)
@@ -117,9 +123,7 @@ class Updater:
             return False
         self.step += 1
         # The average spans the last twentieth of the steps so far.
-        share = max(20 / (self.step + 19), 1e-4)
-        for mean, current in self._pairs:
-            mean.lerp_(current, share)
+        torch._foreach_lerp_(self._means, self._currents, max(20 / (self.step + 19), 1e-4))
         return True
 
     def state(self) -> dict[str, Tensor]:

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from detection.data import Dataset, audit, load_dataset, split_samples
 from detection.data.dataset import class_counts
 from detection.evaluation.thresholds import DEFAULT_THRESHOLD
 from detection.models.files import MODEL_NAME, load_model, save_model
+from detection.training.assigner import Targets
 from detection.training.batches import Batches, choose_framing
 from detection.training.hardware import Hardware, open_hardware
 from detection.training.learner import DivergedError, Learner
@@ -133,8 +135,7 @@ class _Trainer:
             teacher=load_teacher(recipe, dataset),
             freeze_norm=recipe.freeze_norm,
         )
-        steps = recipe.epochs * len(self.batches)
-        self.updater = Updater(network, recipe.learning_rate, steps, hardware.dtype, start.trained_part)
+        self.updater = Updater(network, recipe.learning_rate, len(self.batches), hardware.dtype, start.trained_part)
         self._say(
             f"Training {start.preset} on {len(samples)} images, with {len(self.held_out)} more held out, "
             f"{framing.describe()}, on the {hardware.device.type.upper()} in {str(hardware.dtype).split('.')[1]}."
@@ -151,8 +152,10 @@ class _Trainer:
     def fit(self, on_epoch: Callable[[Epoch], None] | None) -> Run:
         run, leads = self.run, self.hardware.leads
         self.batches.images.fill()
+        steps = range(len(run.history) * self.batches.per_epoch, len(self.batches))
+        batches = iter(DataLoader(self.batches, None, sampler=steps, num_workers=self.hardware.loader_workers))
         while len(run.history) < run.recipe.epochs and not self._stalled():
-            epoch = self._epoch(len(run.history))
+            epoch = self._epoch(len(run.history), batches)
             run.history.append(epoch)
             if leads:
                 run.save(self.output, self.updater.state())
@@ -175,14 +178,11 @@ class _Trainer:
             return True
         return False
 
-    def _epoch(self, index: int) -> Epoch:
+    def _epoch(self, index: int, batches: Iterator[tuple[Tensor, Targets]]) -> Epoch:
         started, epochs, hardware = time.process_time(), self.run.recipe.epochs, self.hardware
-        self.batches.start_epoch(index)
-        loader = DataLoader(
-            self.batches, None, num_workers=hardware.loader_workers, pin_memory=hardware.device.type == "cuda"
-        )
+        own = islice(batches, count := self.batches.per_epoch)
         try:
-            shown = progress(loader, f"Epoch {index + 1} of {epochs}") if hardware.leads else loader
+            shown = progress(own, f"Epoch {index + 1} of {epochs}", total=count) if hardware.leads else own
             means = self.learner.run_epoch(shown, self.updater)
         except DivergedError as error:
             kept = f"{self.output} keeps the checkpoint of epoch {index}. " if index else ""

@@ -46,6 +46,7 @@ def cabinet_scene(
     defects: int | Sequence[str] = 3,
     cables: int | None = None,
     tag: int | None = None,
+    subtle: bool = False,
 ) -> Scene:
     """Build a cabinet's front: meters behind glass, switches, breakers, terminals, plain paint and cables.
 
@@ -57,6 +58,7 @@ def cabinet_scene(
         defects: How many, or their labels. They measure 10 to 60 mm, and fill the bays nearest the middle first.
         cables: How many hang in front.
         tag: The id of an 80 mm ArUco tag (4x4_50) to print at the origin.
+        subtle: Even light, mottled paint, and loose breakers that stay straight: relief then hardly shows in a photo.
     """
     random = np.random.default_rng([seed, 1])
     distance_m = random.uniform(0.6, 1.0) if distance_m is None else distance_m
@@ -70,7 +72,7 @@ def cabinet_scene(
     bays.sort(key=lambda bay: np.hypot(bay[0], 1.2 * bay[1]) + random.uniform(0, 0.3 * distance_m))
     size_m = (columns * _BAY_M + 0.06, rows * _BAY_M + 0.06)
     panel, glass, wiring = (Canvas.clear(size_m, distance_m / 1200) for _ in range(3))
-    cabinet = _Cabinet(panel, glass, wiring, random)
+    cabinet = _Cabinet(panel, glass, wiring, random, subtle)
     cabinet.paint_panel()
     if tag is not None:
         bays.remove(TAG_CENTRE_M)
@@ -81,7 +83,7 @@ def cabinet_scene(
         cabinet.fill_bay(bay, str(labels[index]) if index < len(labels) else None)
     cabinet.hang_cables(int(random.integers(0, 4)) if cables is None else cables, clear_m=0.13 * (tag is not None))
 
-    light = _lamp(distance_m, random)
+    light = _even_light(distance_m, random) if subtle else _lamp(distance_m, random)
     cabinet.cast_shadows(light)
     surfaces = (
         cabinet.cables.surface(_CABLE_HEIGHT_M, flat=True),
@@ -106,12 +108,19 @@ def _lamp(distance_m: float, random: np.random.Generator) -> Light:
     )
 
 
+def _even_light(distance_m: float, random: np.random.Generator) -> Light:
+    """A diffuser around the cameras, as is used against glare."""
+    level = random.uniform(0.75, 1.2)
+    return Light(position_m=(0.0, 0.0, -distance_m), ambient=0.8 * level, direct=0.2 * level)
+
+
 @dataclass
 class _Cabinet:
     panel: Canvas
     glass: Canvas
     cables: Canvas
     random: np.random.Generator
+    subtle: bool
     defects: list[Defect] = field(default_factory=list)
 
     def paint_panel(self) -> None:
@@ -120,6 +129,8 @@ class _Cabinet:
         self.panel.texture[..., OPACITY] = 1
         self.panel.texture[..., GLOSS] = self.random.uniform(0.03, 0.2)
         self.panel.shade(1 + 0.008 * self.panel.noise(self.random, 0.12))
+        if self.subtle:
+            self.panel.shade(1 + 0.06 * self.panel.noise(self.random, 0.002))
 
     def print_tag(self, tag: int) -> None:
         sticker = self.panel.window(TAG_CENTRE_M, (_BAY_M, _BAY_M))
@@ -172,7 +183,7 @@ class _Cabinet:
         for slot in slots[bool(label) :]:
             equipment.draw_breaker(slot, body, lever)
         if label == "loose_part":
-            self.defects.append(faults.draw_loose_breaker(slots[0], body, lever, self.random))
+            self.defects.append(faults.draw_loose_breaker(slots[0], body, lever, self.random, askew=not self.subtle))
         elif label:
             self.defects.append(faults.missing_breaker(slots[0]))
 

@@ -67,9 +67,11 @@ def draw_dent(canvas: Canvas, size_m: Size, random: np.random.Generator, glass_m
     return Defect(label="dent", points_in_scene=canvas.points(radius < 1), relief_m=-depth_m)
 
 
-def draw_loose_breaker(panel: Canvas, body: float, lever: tuple[float, ...], random: np.random.Generator) -> Defect:
-    """A breaker that stands proud of its row, and askew."""
-    pulled_m, turn_rad = random.uniform(0.005, 0.014), random.choice([-1, 1]) * random.uniform(0.12, 0.3)
+def draw_loose_breaker(
+    panel: Canvas, body: float, lever: tuple[float, ...], random: np.random.Generator, *, askew: bool
+) -> Defect:
+    """A breaker that stands proud of its row."""
+    pulled_m, turn_rad = random.uniform(0.005, 0.014), askew * random.choice([-1, 1]) * random.uniform(0.12, 0.3)
     draw_breaker(panel, body, lever, pulled_m=pulled_m, turn_rad=turn_rad)
     face = panel.rectangle(*BREAKER_SIZE_M, turn_rad=turn_rad) > 0.99
     return Defect(label="loose_part", points_in_scene=panel.points(face), relief_m=pulled_m)

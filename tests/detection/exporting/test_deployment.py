@@ -19,7 +19,7 @@ from detection import Detector, Network
 from detection.cli import app
 from detection.data import load_dataset
 from detection.evaluation import evaluate
-from detection.evaluation.introspection import count_flops, heat_map
+from detection.evaluation.heat_maps import heat_map
 from detection.exporting import ExportError, converting, export
 from detection.inference.libraries import load_library
 from detection.models import load_model
@@ -183,7 +183,7 @@ def test_the_heat_map_peaks_on_the_object(run, squares):
 def test_flops_are_yolov8ns_published_figure(run):
     card = load_model(run)[1].model_copy(update={"input_size": (128, 128)})
     with torch.random.fork_rng():
-        assert count_flops(Network("yolov8n", 80), card) * (640 / 128) ** 2 == pytest.approx(8.7e9, rel=0.01)
+        assert Network("yolov8n", 80).count_flops(card.input_size) * (640 / 128) ** 2 == pytest.approx(8.7e9, rel=0.01)
 
 
 def test_predict_exits_3_when_a_file_is_left_out(exports, squares, tmp_path):

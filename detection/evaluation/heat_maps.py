@@ -1,4 +1,4 @@
-"""What only the PyTorch network can tell: its cost, and where it looks."""
+"""Where a network looks, which only PyTorch can tell."""
 
 from pathlib import Path
 
@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
-from detection.card import ModelCard
 from detection.data.dataset import Sample
 from detection.data.preprocessing import network_input, resize, scaled_size
 from detection.evaluation.results import Evaluation
@@ -21,18 +19,6 @@ from stereo.formats.images import write_image
 
 HEAT_MAPS = 8
 _PICTURE_SIDE = 640
-
-
-def count_parameters(network: Network) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())
-
-
-def count_flops(network: Network, card: ModelCard) -> int:
-    """The operations of convolutions and matrix products in one pass, with a multiply-add as two."""
-    module = network.for_inference().cpu()
-    with FlopCounterMode(display=False) as counter:
-        module(torch.zeros(1, card.channels, *card.input_size[::-1]))
-    return counter.get_total_flops()
 
 
 def heat_map(network: Network, image: NDArray[np.uint8]) -> NDArray[np.float32]:

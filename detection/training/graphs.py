@@ -1,0 +1,30 @@
+"""A training pass as a CUDA graph. Launching a small network's kernels one by one takes longer than running them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from detection.models.head import Prediction
+from detection.models.network import Network
+from detection.training.hardware import Hardware
+
+
+class _TensorsOnly(nn.Module):
+    def __init__(self, network: Network, hardware: Hardware) -> None:
+        super().__init__()
+        self.network, self.hardware = network, hardware
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        with self.hardware.autocast():
+            return tuple(values for values in self.network(images) if values is not None)
+
+
+def record(network: Network, images: Tensor, hardware: Hardware) -> Callable[[Tensor], Prediction]:
+    """Record the forward and backward pass on batches like `images`. The layers' settings are fixed from here on."""
+    statistics = [buffer.clone() for buffer in network.buffers()]
+    replay: Any = torch.cuda.make_graphed_callables(_TensorsOnly(network, hardware), (images.clone(),))
+    for buffer, before in zip(network.buffers(), statistics, strict=True):  # The trial passes moved them.
+        buffer.copy_(before)
+    return lambda batch: Prediction(*replay(batch))

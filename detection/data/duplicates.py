@@ -47,7 +47,7 @@ def likest(first: Sequence[Sample], second: Sequence[Sample]) -> NDArray[np.intp
     return found
 
 
-def join_clusters(clusters: NDArray[np.intp], members: NDArray[np.bool_] | list[int]) -> None:
+def join_clusters(clusters: NDArray[np.intp], members: NDArray[np.intp] | list[int]) -> None:
     """Give one number to all clusters that these members are in."""
     joined = clusters[members]
     if joined.min() < joined.max():
@@ -58,7 +58,7 @@ def duplicate_clusters(samples: Sequence[Sample]) -> NDArray[np.intp]:
     """A number for each sample, shared by those that a chain of near-duplicates joins."""
     rows, clusters = signatures(samples), np.arange(len(samples))
     for start in range(0, len(samples), _BLOCK):
-        alike = rows[start : start + _BLOCK] @ rows.T >= MIN_CORRELATION
+        alike = rows[start : start + _BLOCK] @ rows[start:].T >= MIN_CORRELATION
         for row in alike[alike.sum(axis=1) > 1]:
-            join_clusters(clusters, row)
+            join_clusters(clusters, start + np.flatnonzero(row))
     return clusters

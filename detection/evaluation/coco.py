@@ -49,7 +49,7 @@ def coco_metrics(
     samples: Sequence[Sample], detections: Sequence[Detections], class_names: Sequence[str]
 ) -> CocoMetrics:
     """Score one set of detections for each sample, both in the image's own pixels."""
-    with needs_extra("detect"):
+    with needs_extra("deploy"):
         from faster_coco_eval import COCO, COCOeval_faster
 
     truths, found = [], []

@@ -172,7 +172,7 @@ def _frame_sets(source: Iterable[Mapping[str, Image]]) -> Iterable[Mapping[str, 
         return progress(source, "Finding the board")
     if source.live and source.count is None:
         raise InputError("A live source never ends. Record the board first, and find its corners in the recording.")
-    return progress(source.with_incomplete(), "Finding the board", source.count)
+    return progress(source.colour_unneeded().with_incomplete(), "Finding the board", source.count)
 
 
 def _stack(sightings: Mapping[int, Sighting], views: int, board: Board) -> Floats:

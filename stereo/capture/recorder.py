@@ -9,15 +9,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from pydantic import ValidationError
 
 from stereo.capture.frames import FrameSet
 from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, image_path, read_index, read_manifest
 from stereo.capture.naming import natural_order
-from stereo.capture.png import PngRows
 from stereo.capture.source import Source
-from stereo.formats.images import Image
+from stereo.formats.images import Image, is_grey_or_rgb
+from stereo.formats.png import PngRows
 from stereo.support.errors import CaptureError, InputError, first_fault
 from stereo.support.files import PathLike, refuse_existing, write_file
 
@@ -162,8 +161,7 @@ class Recorder:
 
 
 def _own_copy(name: str, image: Image) -> PngRows:
-    is_grey_or_rgb = image.size and (image.ndim == 2 or image.shape[2:] == (3,))
-    if not is_grey_or_rgb or image.dtype not in (np.uint8, np.uint16):
+    if not is_grey_or_rgb(image):
         raise InputError(f"Camera {name!r} gave {image.shape} {image.dtype}, not grey or RGB in uint8 or uint16.")
     return PngRows(image)
 

@@ -1,5 +1,6 @@
 """Frame sets stored on disk, by us or by any other program."""
 
+import copy
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -26,15 +27,15 @@ log = logging.getLogger(__name__)
 class _ImageFiles(Mapping[str, Image]):
     """Decodes each file on first use, so that workers share the decoding and one bad file spoils only its set."""
 
-    def __init__(self, files: Mapping[str, Path], split: str | None = None) -> None:
+    def __init__(self, files: Mapping[str, Path], split: str | None, grey: bool = False) -> None:
         self.files = dict.fromkeys(HALVES, *files.values()) if split else files
-        self._split = split
+        self._split, self._grey = split, grey
         self._decoded: dict[str, Image] = {}
 
     def __getitem__(self, name: str) -> Image:
         if name not in self._decoded:
             path = self.files[name]
-            image = read_image(path)
+            image = read_image(path, grey=self._grey)
             self._decoded |= split_image(image, self._split, path) if self._split else {name: image}
         return self._decoded[name]
 
@@ -64,7 +65,7 @@ class Recording(Source):
         self.folder = Path(folder)
         if not self.folder.exists():
             raise InputError(f"{self.folder} does not exist. Give the folder that holds the images.")
-        self._split = split
+        self._split, self._grey = split, False
         self._entries: dict[str, Entry] = {}
         self._settings: Mapping[str, Mapping[str, Any]] = {}
         if (self.folder / "recording.json").is_file():
@@ -118,6 +119,11 @@ class Recording(Source):
     def __iter__(self) -> Iterator[FrameSet]:
         return (frames for frames in self.with_incomplete() if len(frames) == len(self.names))
 
+    def colour_unneeded(self) -> "Recording":
+        grey = copy.copy(self)
+        grey._grey = True
+        return grey
+
     def with_incomplete(self) -> Iterator[FrameSet]:
         if not self._layout.videos:
             return map(self._frame_set, self._layout.views)
@@ -127,7 +133,7 @@ class Recording(Source):
         return (split_frames(frames, self._split) for frames in sets) if self._split else sets
 
     def _frame_set(self, view: View) -> FrameSet:
-        images = _ImageFiles(view.files, self._split)
+        images = _ImageFiles(view.files, self._split, self._grey)
         entry = self._entries.get(next(iter(view.files.values())).stem)
         stored = entry.cameras if entry else {}
         info = {

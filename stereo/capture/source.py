@@ -49,6 +49,10 @@ class Source(ABC):
         """Also yield the stored sets that lack a camera, which calibration can use."""
         return iter(self)
 
+    def colour_unneeded(self) -> "Source":
+        """The same source, but in grey if that is faster."""
+        return self
+
     def from_now(self) -> Iterator[FrameSet]:
         """Iterate, and leave out any live set that was exposed before the first is asked for."""
         return iter(self)

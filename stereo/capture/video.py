@@ -10,6 +10,7 @@ import cv2
 from stereo.capture.frames import FrameInfo, FrameSet
 from stereo.capture.source import Losses
 from stereo.capture.sync import Frame, Synchroniser
+from stereo.capture.video_lag import WINDOW_FRAMES, Motion, find_lag
 from stereo.support.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class _Video(Iterator[Frame]):
             raise InputError(f"{path} is damaged, or not a video that FFmpeg reads. Copy or convert it again.")
         self.stated_length = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
         self.rate_hz = max(1.0, self._capture.get(cv2.CAP_PROP_FPS))
-        self.read = 0
+        self.read, self.motion = 0, Motion()
         self._time_s = -1.0
 
     def __next__(self) -> Frame:
@@ -44,6 +45,17 @@ def count_video_sets(paths: Mapping[str, Path]) -> int:
     return max(1, min(_Video(path).stated_length for path in paths.values()))
 
 
+def _refuse_lag(first: _Video, *others: _Video) -> None:
+    for other in others:
+        if lag := find_lag(first.motion, other.motion):
+            early, late = (other, first) if lag > 0 else (first, other)
+            lead_s = abs(lag) / min(first.rate_hz, other.rate_hz)
+            raise InputError(
+                f"By what moves in them, {early.path} started {lead_s:.3f} s before {late.path.name}, so their frames "
+                f"don't pair. Cut that much from its start, as with ffmpeg -ss {lead_s:.3f}."
+            )
+
+
 def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]:
     """Pair frames by their times from the start, so that a frame missing from one file shifts nothing."""
     videos = {name: _Video(path) for name, path in paths.items()}
@@ -55,7 +67,12 @@ def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]
                 pairs.add(name, next(videos[name]))
             if (frames := pairs.pop()) is not None:
                 delivered += 1
+                for name, video in videos.items():
+                    video.motion.add(frames[name])
+                if delivered % (WINDOW_FRAMES // 4) == 0:
+                    _refuse_lag(*videos.values())
                 yield frames
+    _refuse_lag(*videos.values())
     for video in videos.values():
         for _ in video:
             pass

@@ -1,6 +1,8 @@
 """What every command shares: common options, output, and errors without a traceback."""
 
+import atexit
 import functools
+import gc
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -60,10 +62,16 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _collect_less() -> None:
+    """Imports make many objects and no garbage. Searching them, then and at exit, is a fifth of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def build_app(description: str, commands: Iterable[Callable[..., None]]) -> typer.Typer:
     """Join commands into one program. Each is named after its function."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help=description)(lambda: None)
+    app.callback(help=description)(_collect_less)
     for command in commands:
         app.command()(_without_traceback(command))
     return app

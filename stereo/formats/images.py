@@ -9,8 +9,9 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from stereo.formats.png import PngRows
 from stereo.support.errors import InputError
-from stereo.support.files import PathLike, write_file
+from stereo.support.files import PathLike, atomic_file, write_file
 from stereo.support.limits import check_file_size
 
 Image = NDArray[Any]
@@ -35,13 +36,16 @@ def check_image_file(path: PathLike) -> None:
         raise InputError(f"{path} has over 178 megapixels, the limit for an image. Cut it into parts.") from error
 
 
-def read_image(path: PathLike, *, upright: bool = False) -> Image:
+def read_image(path: PathLike, *, upright: bool = False, grey: bool = False) -> Image:
     """Read an image with its bit depth kept.
 
     Args:
         upright: Apply the EXIF orientation, as labelling tools do. Geometry needs the sensor's own orientation.
+        grey: Leave the colour out, which halves the time of reading a JPEG file.
     """
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    flags = (
+        cv2.IMREAD_ANYDEPTH | (0 if grey else cv2.IMREAD_ANYCOLOR) | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    )
     check_image_file(path)
     encoded = np.fromfile(path, np.uint8)
     try:
@@ -67,7 +71,19 @@ def encode_image(image: Image, suffix: str) -> bytes:
 
 def write_image(path: PathLike, image: Image, *, overwrite: bool = False) -> None:
     """Write an image atomically, in the format that its suffix names."""
-    write_file(path, encode_image(image, Path(path).suffix), overwrite=overwrite)
+    if not is_grey_or_rgb(image):
+        raise InputError(f"{path} can't hold {image.shape} {image.dtype}. Give grey or RGB, in uint8 or uint16.")
+    if Path(path).suffix.lower() == ".png":
+        with atomic_file(path, overwrite=overwrite) as draft:
+            PngRows(image).write(draft, compress=True)
+    else:
+        write_file(path, encode_image(image, Path(path).suffix), overwrite=overwrite)
+
+
+def is_grey_or_rgb(image: Image) -> bool:
+    """Tell whether an array is an `Image`."""
+    has_shape = image.size > 0 and (image.ndim == 2 or image.shape[2:] == (3,))
+    return has_shape and image.dtype in (np.uint8, np.uint16)
 
 
 def to_grey(image: Image) -> Image:

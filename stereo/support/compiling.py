@@ -1,16 +1,40 @@
 """How the kernels are compiled: once, into Numba's cache, and with a word to whoever is waiting."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
-from numba import njit
-from numba.core import event
+import numba
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 __all__ = ["inlined", "kernel", "njit"]
 
 logger = logging.getLogger(__name__)
 
 _ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _QuickCache(caching.FunctionCache):
+    """Numba's cache, without first loading all that compiling needs, which is a quarter of a short command's time."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable], Any]:
+    """`numba.njit`, with a cache that opens sooner."""
+
+    def decorate(function: Callable) -> Any:
+        dispatcher: Any = numba.njit(**options)(function)
+        if cache:
+            dispatcher._cache = _QuickCache(function)
+        return dispatcher
+
+    return decorate
+
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(forceinline=True, error_model="numpy", **_ONLY_FOR_KERNELS)

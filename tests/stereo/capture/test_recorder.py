@@ -17,8 +17,8 @@ from hypothesis.extra.numpy import arrays
 
 from stereo import CaptureError, FrameSet, InputError, Recording, read_image
 from stereo.capture import FrameInfo, Recorder, record
-from stereo.capture.png import PngRows
 from stereo.capture.recorder import QUEUE_SETS
+from stereo.formats.png import PngRows
 from stereo.geometry import Readout
 
 VERSION_1 = Path(__file__).parent / "recording-v1"

@@ -182,6 +182,32 @@ def test_videos_pair_by_time_and_report_what_is_left_over(tmp_path, caplog):
     assert "rig_left.mkv: 4 frames" in caplog.text
 
 
+def film_by_hand(folder, seed, starts, frames=150):
+    """Compressed videos of a board that is moved, held, and moved again, each camera seeing it from its own side."""
+    rng = np.random.default_rng(seed)
+    moves = np.repeat(rng.normal(0, 1.5, (40, 2)) * (rng.random((40, 1)) < 0.6), rng.integers(4, 15, 40), axis=0)
+    places = np.abs((30 + np.cumsum(moves, axis=0) + 60) % 120 - 60)
+    board = np.kron(np.indices((4, 5)).sum(0) % 2 * 200, np.ones((12, 12))).astype(np.uint8)
+    for side, (name, start) in enumerate(starts.items()):
+        writer = cv2.VideoWriter(str(folder / f"{name}.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 25, (160, 120), False)
+        for x, y in places[start : start + frames]:
+            image = cv2.warpAffine(board, np.array([[1, 0.2 * side, x + 25 * side], [0, 1, y]]), (160, 120))
+            writer.write(cv2.add(image, rng.integers(20, 28, image.shape, np.uint8)))
+        writer.release()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_videos_that_did_not_start_together_are_refused_with_their_offset(tmp_path, seed):
+    film_by_hand(tmp_path, seed, {"left": 0, "right": 0})
+    assert len(list(Recording(tmp_path))) == 150
+    film_by_hand(tmp_path, seed, {"left": 20, "right": 0})
+    with pytest.raises(InputError, match=r"right\.mp4 started 0\.800 s before left\.mp4"):
+        list(Recording(tmp_path))
+    film_by_hand(tmp_path, seed, {"left": 0, "right": 3})
+    with pytest.raises(InputError, match=r"left\.mp4 started 0\.120 s before right\.mp4"):
+        list(Recording(tmp_path))
+
+
 def test_one_video_can_hold_both_views(tmp_path):
     write_video(tmp_path / "both.mkv", [5, 6], width=64)
     assert reds(Recording(tmp_path / "both.mkv", split="side-by-side")) == [[5, 5], [6, 6]]

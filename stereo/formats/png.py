@@ -1,13 +1,13 @@
-"""PNG files, streamed in small pieces. `cv2.imencode` spends most of its time growing a buffer for the whole file."""
+"""PNG files, streamed in small pieces. With ISA-L's deflate they are as small as OpenCV's, in a quarter of the time."""
 
 import struct
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
-
-from stereo.formats.images import Image
+from isal import isal_zlib
+from numpy.typing import NDArray
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB = 0, 2
@@ -18,7 +18,7 @@ _PIECE_BYTES = 120_000  # Small enough for the allocator to reuse.
 class PngRows:
     """A copy of an image, laid out as PNG wants it: each row is a filter's number, then big-endian pixels."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: NDArray[Any]) -> None:
         height, width = image.shape[:2]
         self._header = struct.pack(">IIBB3x", width, height, 8 * image.itemsize, _RGB if image.ndim == 3 else _GREY)
         self._rows = np.empty((height, 1 + image.nbytes // height), np.uint8)
@@ -31,7 +31,8 @@ class PngRows:
         if compress:
             self._rows[1:] -= self._rows[:-1]
             self._rows[:, 0] = _MINUS_ROW_ABOVE
-        deflate, data = zlib.compressobj(int(compress), strategy=zlib.Z_RLE), self._rows.reshape(-1).data
+        # ISA-L has no level that only stores.
+        deflate, data = isal_zlib.compressobj(1) if compress else zlib.compressobj(0), self._rows.reshape(-1).data
         with path.open("wb", buffering=2 * _PIECE_BYTES) as file:
             file.write(_SIGNATURE)
             _write_chunk(file, b"IHDR", self._header)
@@ -42,4 +43,5 @@ class PngRows:
 
 
 def _write_chunk(file: BinaryIO, kind: bytes, data: bytes) -> None:
-    file.writelines([struct.pack(">I", len(data)), kind, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))])
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
+    file.writelines([struct.pack(">I", len(data)), kind, data, struct.pack(">I", checksum)])

@@ -29,7 +29,7 @@ def parameters(function) -> str:
 def prose(thing) -> str:
     """A docstring, with the entries of its sections as lists."""
     text = re.sub(r"\n {8}", " ", inspect.cleandoc(thing.__doc__ or ""))
-    return re.sub(r"^ {4}(\w+):", r"- `\1`:", text, flags=re.MULTILINE)
+    return re.sub(r"^ {4}(\w+(?:, \w+)*):", r"- `\1`:", text, flags=re.MULTILINE)
 
 
 def members(kind: type):

@@ -10,7 +10,7 @@ from cabinets import cabinet_dataset
 from detection.data import Dataset, load_dataset
 
 CABINETS = ("colour", "stereo", "subtle-colour", "subtle-stereo")
-SIZES = {"deeppcb": 320, "neu": 224, "neu-rare": 224, "neu-200": 224} | dict.fromkeys(CABINETS, 960)
+SIZES = {"deeppcb": 320, "deeppcb-200": 320, "neu": 224, "neu-rare": 224, "neu-200": 224} | dict.fromkeys(CABINETS, 960)
 SHORT = 10
 
 
@@ -59,8 +59,7 @@ PLAN = [
     pruned("deeppcb"),
     *(ablation("edge", label, **switches) for label, switches in EDGE_CHANGES.items()),
     *(run(data, "edge", "edge-plain-head", switches={"head": "plain"}) for data in ("deeppcb", "neu")),
-    run("neu-200", "yolov8n"),
-    run("neu-200", "mobile"),
+    *(run(data, model) for data in ("neu-200", "deeppcb-200") for model in ("yolov8n", "mobile")),
     run("neu-200", "edge"),
     run("neu-rare", "yolov8n"),
     run("neu-rare", "mdcaf-n"),
@@ -88,12 +87,12 @@ def open_data(name: str, data: Path, work: Path) -> Dataset | Path:
         subtle = name.startswith("subtle")
         folder = work / ("subtle-cabinets" if subtle else "cabinets")
         return cabinet_dataset(folder, with_stereo=name.endswith("stereo"), subtle=subtle)
-    folder = data / ("deeppcb" if name == "deeppcb" else "neu-det")
+    folder = data / ("deeppcb" if name.startswith("deeppcb") else "neu-det")
     if name in ("deeppcb", "neu"):
         return folder
     dataset = load_dataset(folder)
     shuffled = [dataset.train[i] for i in np.random.default_rng(0).permutation(len(dataset.train))]
-    if name == "neu-200":
+    if name.endswith("-200"):
         return replace(dataset, train=tuple(shuffled[:200]))
     scratched = [sample for sample in shuffled if dataset.class_names.index("scratches") in sample.class_ids]
     dropped = set(scratched[len(scratched) // 10 :])

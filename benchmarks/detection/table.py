@@ -13,6 +13,7 @@ TITLES = {
     "deeppcb": "DeepPCB",
     "neu": "NEU-DET",
     "neu-200": "NEU-DET, 200 training images",
+    "deeppcb-200": "DeepPCB, 200 training images",
     "neu-rare": "NEU-DET, with nine in ten training images that hold `scratches` dropped",
     "colour": "Simulated cabinets, colour input",
     "stereo": "Simulated cabinets, stereo input",

@@ -57,7 +57,7 @@ def _network_inputs(detector: Detector, samples: Sequence[Sample], count: int) -
     """What the detector feeds its network for these images, tiles and padding included."""
     inputs: list[NDArray[np.uint8]] = []
 
-    def keep(image: NDArray[np.uint8]) -> Output:
+    def keep(image: NDArray[np.uint8], _least_score: float) -> Output:
         fed.append(image)
         return np.empty((4, 0), np.float32), np.empty((len(detector.class_names), 0), np.float32)
 
@@ -79,7 +79,7 @@ def _patterns(card: ModelCard) -> list[NDArray[np.uint8]]:
 def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArray[np.uint8]]) -> dict[str, float]:
     shifts, changes = [], []
     for image in inputs:
-        (true_xyxy, true_scores), (xyxy, scores) = reference.run(image), exported.run(image)
+        (true_xyxy, true_scores), (xyxy, scores) = reference.run(image, 0), exported.run(image, 0)
         shifts.append(np.abs(xyxy - true_xyxy).max() / reference.card.scale)
         changes.append(np.abs(scores - true_scores).max())
     shift_px, change = float(np.max(shifts)), float(np.max(changes))

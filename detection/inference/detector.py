@@ -118,13 +118,14 @@ class Detector:
             raise InputError(f"The least score lies from 0 to 1, not at {min_score}.")
         pixels, bits = self._pixels(image, bit_depth or self.card.bit_depth)
         size = pixels.shape[1], pixels.shape[0]
-        thresholds = self.card.thresholds if min_score is None else min_score
+        thresholds = self.card.thresholds if min_score is None else (min_score,)
+        least_score = min(thresholds)
 
         def detect(window: Window) -> Detections:
             x1, y1, x2, y2 = window
             scale = self.pass_scale((x2 - x1, y2 - y1))
             canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
-            seen = decode(*self.run(canvas), self.class_names, thresholds)
+            seen = decode(*self.run(canvas, least_score), self.class_names, thresholds)
             corners = seen.xyxy.reshape(-1, 2, 2)
             np.clip(corners / scale_xy + (x1, y1), (x1, y1), (x2, y2), out=corners)
             has_area = (corners[:, 1] > corners[:, 0]).all(axis=1)

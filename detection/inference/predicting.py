@@ -87,7 +87,7 @@ def _predict_video(name: str, path: Path, detect: Detect, draw: Draw, folder: Pa
 
 
 def predict(
-    detector: Detector,
+    model: Detector | PathLike,
     source: PathLike,
     output: PathLike | None = None,
     *,
@@ -109,6 +109,7 @@ def predict(
     """
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"{min(unknown)!r} is not an output format. Choose from {', '.join(FORMATS)}.")
+    detector = model if isinstance(model, Detector) else Detector.load(model)
     detector.refuse_without_depth()
     files = _find_files(source, output)
     if "yolo" in formats:

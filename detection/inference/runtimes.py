@@ -16,8 +16,9 @@ from stereo.support.errors import InputError
 
 Output = tuple[NDArray[np.float32], NDArray[np.float32]]
 """(4, cells) boxes in input pixels, and (classes, cells) scores."""
-Runtime = Callable[[NDArray[np.uint8]], Output]
-"""Takes a (height, width, channels) image of the card's input size. Threads may share one."""
+Runtime = Callable[[NDArray[np.uint8], float], Output]
+"""Takes a (height, width, channels) image of the card's input size, and a score below which cells may be left out.
+Threads may share one."""
 
 CARD_KEY = "rigsight"
 CHECKSUM_KEY = "rigsight_weights_crc32"
@@ -59,7 +60,7 @@ def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCar
     text = session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
     card = _checked_card(text, [side for entry in session.get_inputs() for side in entry.shape], path)
 
-    def run(image: NDArray[np.uint8]) -> Output:
+    def run(image: NDArray[np.uint8], _least_score: float) -> Output:
         xyxy, scores = session.run(None, {"image": image[None]})
         return xyxy[0], scores[0]
 
@@ -90,7 +91,7 @@ def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
     compiled = core.compile_model(model, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
     own = threading.local()
 
-    def run(image: NDArray[np.uint8]) -> Output:
+    def run(image: NDArray[np.uint8], _least_score: float) -> Output:
         if not hasattr(own, "request"):
             own.request = compiled.create_infer_request()
             own.image = own.request.get_input_tensor().data[0]

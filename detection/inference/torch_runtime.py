@@ -20,7 +20,11 @@ class PixelsToBoxes(nn.Module):
         self.eval()
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255))
+        return self.network(_as_input(image))
+
+
+def _as_input(image: Tensor) -> Tensor:
+    return image.float().permute(0, 3, 1, 2) * (1 / 255)
 
 
 class _FusedConv(nn.Module):
@@ -45,7 +49,9 @@ class _FusedConv(nn.Module):
 
 def _fuse(module: nn.Module) -> None:
     for name, child in module.named_children():
-        match list(child) if isinstance(child, nn.Sequential) else None:
+        match list(child) if isinstance(child, nn.Sequential) else child:
+            case nn.Conv2d() as conv if "gate" not in name:
+                module.add_module(name, _FusedConv(conv, "none"))
             case [nn.Conv2d() as conv, activation] if type(activation) in _ONEDNN_ACTIVATIONS:
                 module.add_module(name, _FusedConv(conv, _ONEDNN_ACTIVATIONS[type(activation)]))
             case _:
@@ -54,14 +60,14 @@ def _fuse(module: nn.Module) -> None:
 
 def open_network(network: Network) -> Runtime:
     """Run a copy of a network, on the device that holds it."""
-    module = PixelsToBoxes(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module = network.for_inference().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     device = next(module.parameters()).device
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         _fuse(module)
 
     @torch.inference_mode()
-    def run(image: NDArray[np.uint8]) -> Output:
-        xyxy, scores = module(torch.from_numpy(image[None].copy()).to(device))
+    def run(image: NDArray[np.uint8], least_score: float) -> Output:
+        xyxy, scores = module(_as_input(torch.from_numpy(image[None].copy()).to(device)), least_score)
         return xyxy[0].cpu().numpy(), scores[0].cpu().numpy()
 
     return run

@@ -78,8 +78,11 @@ class DeformableTaps(nn.Module):
 def deformable_sum(values: Tensor, taps: Taps) -> Tensor:
     """Sum each cell's weighted samples, which are zero outside the map. Tap by tap, the work stays in the cache."""
     grouped = _grouped(values, taps[0][0].shape[0] // values.shape[0])
-    first, *others = (F.grid_sample(grouped, grid, align_corners=False) * weight for grid, weight in taps)
-    return _as_layout_of(sum(others, first).reshape(values.shape), values)
+    samples = ((F.grid_sample(grouped, grid, align_corners=False), weight) for grid, weight in taps)
+    total = torch.mul(*next(samples))
+    for sample, weight in samples:
+        total.addcmul_(sample, weight)
+    return _as_layout_of(total.reshape(values.shape), values)
 
 
 class DCNv4(nn.Module):

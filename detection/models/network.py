@@ -92,8 +92,16 @@ class _Decoded(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        raw = self.network(images)
-        return decode_boxes(raw.side_logits, raw.centres, raw.strides).transpose(
-            1, 2
-        ), raw.class_logits.float().sigmoid().transpose(1, 2)
+    def forward(self, images: Tensor, least_score: float = 0.0) -> tuple[Tensor, Tensor]:
+        """Cells that stay below `least_score` in every image are left out."""
+        class_logits, side_logits, centres, strides, _ = self.network(images)
+        scores = class_logits.float().sigmoid()
+        if least_score:
+            cells = (scores >= least_score).nonzero()[:, 1].unique()
+            scores, side_logits, centres, strides = (
+                scores[:, cells],
+                side_logits[:, cells],
+                centres[cells],
+                strides[cells],
+            )
+        return decode_boxes(side_logits, centres, strides).transpose(1, 2), scores.transpose(1, 2)

@@ -1,7 +1,7 @@
 """What to ask of a camera."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from stereo.support.errors import InputError
@@ -19,7 +19,7 @@ class CameraSettings:
         pixel_format: The camera's name for it, such as "Mono8", "BayerRG8" or "Mono12p".
         white_balance: "once", "continuous", or fixed (red, green, blue) ratios.
         strobe: An output line, such as "Line2", to hold active during each exposure.
-        nodes: Any other (name, value) pairs, set last and in order.
+        nodes: Any other nodes, set last and in order: a dict, or (name, value) pairs if a selector recurs.
     """
 
     pfs: PathLike | None = None
@@ -31,7 +31,7 @@ class CameraSettings:
     pixel_format: str | None = None
     white_balance: str | tuple[float, float, float] | None = None
     strobe: str | None = None
-    nodes: Sequence[tuple[str, str | int | float]] = ()
+    nodes: Mapping[str, str | int | float] | Sequence[tuple[str, str | int | float]] = ()
 
     def __post_init__(self) -> None:
         if self.exposure_s is not None and not 0 < self.exposure_s < math.inf:

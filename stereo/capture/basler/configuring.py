@@ -1,5 +1,6 @@
 """Apply settings to a camera, and read back what it made of them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def apply_settings(nodes: Nodes, settings: CameraSettings) -> None:
         _set_white_balance(nodes, settings.white_balance)
     if settings.strobe is not None:
         drive_line(nodes, settings.strobe, "ExposureActive")
-    for name, value in settings.nodes:
+    for name, value in settings.nodes.items() if isinstance(settings.nodes, Mapping) else settings.nodes:
         nodes.set(name, value)
 
 

@@ -22,7 +22,7 @@ def find_patches(image):
 def patch_detector():
     def make(run=find_patches, **changes):
         card = {"preset": "edge", "class_names": ("red", "green"), "input_size": (320, 256), "thresholds": (0.5, 0.5)}
-        return Detector(ModelCard(**card | {"scale": 0.5} | changes), "patches", run)
+        return Detector(ModelCard(**card | {"scale": 0.5} | changes), "patches", lambda image, _: run(image))
 
     return make
 

@@ -200,7 +200,7 @@ def test_a_wrong_serial_lists_the_cameras_present():
         (CameraSettings(gain_db=99), "can't set Gain to 99. It takes 0 to 48"),
         (CameraSettings(white_balance="once"), "has no white balance"),
         (CameraSettings(nodes=[("Sharpness", 1)]), "has no setting Sharpness"),
-        (CameraSettings(nodes=[("SensorWidth", 1)]), "can't change SensorWidth"),
+        (CameraSettings(nodes={"SensorWidth": 1}), "can't change SensorWidth"),
     ],
 )
 def test_an_unsupported_setting_names_the_camera_and_the_cause(settings, message):

@@ -14,7 +14,7 @@ from detection.inference.decoding import decode
 from detection.inference.libraries import is_installed
 from detection.inference.runtimes import Runtime, open_onnxruntime, open_openvino
 from detection.inference.tiling import Window, detect_in_tiles
-from stereo.formats.images import Image
+from stereo.formats.images import Image, filled_bits
 from stereo.support.errors import InputError
 from stereo.support.extras import needs_extra
 from stereo.support.files import PathLike
@@ -174,7 +174,7 @@ class Detector:
                     f"The image fills {needed} bits, but {bits} are expected. "
                     "Give the sensor's with --bit-depth (bit_depth= in Python)."
                 )
-            bits = bits or max(8, needed + needed % 2)
+            bits = bits or filled_bits(pixels)
         if self.needs_depth and not isinstance(image, np.ndarray) and hasattr(image, "z_m"):
             return stereo_channels(image, bits), bits
         channels = pixels.shape[2] if pixels.ndim == 3 else 1

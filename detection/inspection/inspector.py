@@ -21,7 +21,7 @@ from detection.inspection.quality import Glance, find_drift, find_fault
 from detection.inspection.rules import Rules
 from stereo.capture import FrameSet, Source
 from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames
-from stereo.formats.images import Image, to_grey, to_uint8
+from stereo.formats.images import Image, filled_bits, to_grey, to_uint8
 from stereo.support.errors import InputError
 
 UNNAMED = "unnamed asset"
@@ -234,7 +234,7 @@ def _grey_but_for(frames: FrameSet, name: str) -> FrameSet:
 def _on_grey(rectified: RectifiedFrames, bit_depth: int | None) -> Image:
     """Pad the image as detectors are trained: they take rectification's black border for part of a defect."""
     image = rectified.image
-    bits = 8 if image.dtype == np.uint8 else bit_depth or max(8, int(image.max()).bit_length())
+    bits = 8 if image.dtype == np.uint8 else bit_depth or filled_bits(image)
     return cv2.copyTo(image, rectified.valid.view(np.uint8), np.full_like(image, GREY << (bits - 8)))
 
 

@@ -15,7 +15,7 @@ from stereo.capture.frames import FrameSet
 from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, image_path, read_index, read_manifest
 from stereo.capture.naming import natural_order
 from stereo.capture.source import Source
-from stereo.formats.images import Image, is_grey_or_rgb
+from stereo.formats.images import Image, check_image
 from stereo.formats.png import PngRows
 from stereo.support.errors import CaptureError, InputError, first_fault
 from stereo.support.files import PathLike, refuse_existing, write_file
@@ -161,8 +161,7 @@ class Recorder:
 
 
 def _own_copy(name: str, image: Image) -> PngRows:
-    if not is_grey_or_rgb(image):
-        raise InputError(f"Camera {name!r} gave {image.shape} {image.dtype}, not grey or RGB in uint8 or uint16.")
+    check_image(image, f"The frame of {name!r}")
     return PngRows(image)
 
 

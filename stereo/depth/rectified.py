@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.capture.fitting import fit_rig
-from stereo.depth.checks import check_image
+from stereo.depth.checks import check_matchable
 from stereo.depth.rectification import Rectification
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Rig
@@ -85,7 +85,7 @@ class Rectifier:
     def __call__(self, frames: Mapping[str, Image]) -> RectifiedFrames:
         """Rectify one frame set. The rig follows any binning, region or mirroring that its metadata records."""
         for name, image in frames.items():
-            check_image(image, f"The frame of {name!r}")
+            check_matchable(image, f"The frame of {name!r}")
         rig, frames = fit_rig(self.rig, frames)
         if absent := [name for name in self.names if name not in frames]:
             raise InputError(

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from stereo.capture import fit_rig
-from stereo.depth.checks import check_image
+from stereo.depth.checks import check_matchable
 from stereo.formats.images import Image, to_grey, to_uint8
 from stereo.geometry import Camera, Rig, Triangulation, triangulate
 from stereo.geometry.arrays import Floats
@@ -57,7 +57,7 @@ def match_features(rig: Rig, frames: Mapping[str, Image], *, features: int = 400
     if not 1 <= features <= MAX_FEATURES:
         raise InputError(f"features must be from 1 to {MAX_FEATURES}, not {features}.")
     for name, image in frames.items():
-        check_image(image, f"The frame of {name!r}")
+        check_matchable(image, f"The frame of {name!r}")
     rig, frames = fit_rig(rig, frames)
     views = {name: _find_features(rig[name], frames[name], features) for name in rig if name in frames}
     if len(views) < 2:

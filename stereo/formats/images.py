@@ -71,8 +71,7 @@ def encode_image(image: Image, suffix: str) -> bytes:
 
 def write_image(path: PathLike, image: Image, *, overwrite: bool = False) -> None:
     """Write an image atomically, in the format that its suffix names."""
-    if not is_grey_or_rgb(image):
-        raise InputError(f"{path} can't hold {image.shape} {image.dtype}. Give grey or RGB, in uint8 or uint16.")
+    check_image(image, f"The image for {path}")
     if Path(path).suffix.lower() == ".png":
         with atomic_file(path, overwrite=overwrite) as draft:
             PngRows(image).write(draft, compress=True)
@@ -80,10 +79,18 @@ def write_image(path: PathLike, image: Image, *, overwrite: bool = False) -> Non
         write_file(path, encode_image(image, Path(path).suffix), overwrite=overwrite)
 
 
-def is_grey_or_rgb(image: Image) -> bool:
-    """Tell whether an array is an `Image`."""
+def check_image(image: Image, what: str = "An image") -> None:
+    """Refuse anything but an `Image`. Kernels index raw memory, so nothing reaches them unchecked."""
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"{what} must be a NumPy array, not {type(image).__name__}.")
     has_shape = image.size > 0 and (image.ndim == 2 or image.shape[2:] == (3,))
-    return has_shape and image.dtype in (np.uint8, np.uint16)
+    if not has_shape or image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{what} must be grey or RGB, in uint8 or uint16, not {image.dtype} of shape {image.shape}.")
+
+
+def filled_bits(image: Image) -> int:
+    """The least of 8, 10, 12, 14 and 16 bits that holds an image."""
+    return max(8, -(-int(image.max()).bit_length() // 2) * 2)
 
 
 def to_grey(image: Image) -> Image:
@@ -95,11 +102,11 @@ def to_uint8(image: Image, bit_depth: int | None = None) -> NDArray[np.uint8]:
     """Scale an image to 8 bits.
 
     Args:
-        bit_depth: The bits that the sensor fills. By default, the least of 8, 10, 12, 14 and 16 that holds the image.
+        bit_depth: The bits that the sensor fills. By default, `filled_bits`.
     """
     if image.dtype == np.uint8:
         return image
-    bits = bit_depth or max(8, -(-int(image.max()).bit_length() // 2) * 2)
+    bits = bit_depth or filled_bits(image)
     return np.asarray(cv2.convertScaleAbs(image, alpha=255 / (2**bits - 1)), np.uint8)
 
 

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stereo.depth.checks import check_boxes, check_image
+from stereo.depth.checks import check_boxes, check_matchable
 from stereo.depth.matching.features import GREY_LEVEL, Bytes
 from stereo.depth.matching.pipeline import Job, match_tile
 from stereo.depth.matching.presets import find_preset
@@ -130,8 +130,8 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
 
 
 def _check_pair(left: Image, right: Image) -> None:
-    check_image(left, "The left image")
-    check_image(right, "The right image")
+    check_matchable(left, "The left image")
+    check_matchable(right, "The right image")
     if left.shape[:2] != right.shape[:2]:
         raise InputError(
             f"The images must be of one size, not {left.shape[:2]} and {right.shape[:2]}. Rectify them first."

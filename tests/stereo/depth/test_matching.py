@@ -155,8 +155,8 @@ GREY = np.zeros((20, 3000), np.uint8)
     [
         ({"left": GREY.astype(float)}, "uint8 or uint16"),
         ({"left": None}, "NumPy array"),
-        ({"right": np.zeros((20, 3000, 4), np.uint8)}, "must have shape"),
-        ({"right": GREY[:0]}, "must have shape"),
+        ({"right": np.zeros((20, 3000, 4), np.uint8)}, "must be grey or RGB"),
+        ({"right": GREY[:0]}, "must be grey or RGB"),
         ({"right": GREY[1:]}, "of one size"),
         ({"min_disparity": 20}, "must not exceed"),
         ({"max_disparity": 7.5}, "whole pixels"),

@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.formats.images import Image, to_grey
+from stereo.formats.images import Image, check_image, to_grey
 from stereo.support.compiling import njit
-from stereo.support.errors import InputError
 
 LEVELS = 7
 SMALLEST_SIDE_PX = 16
@@ -21,13 +20,7 @@ kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", 
 def grey_levels(image: Image) -> Grey:
     """Convert an image to 8-bit grey. A 16-bit one is stretched first, so that a dim board keeps its detail."""
     image = np.asarray(image)
-    if (
-        image.dtype not in (np.uint8, np.uint16)
-        or image.ndim < 2
-        or image.shape[2:] not in ((), (3,))
-        or not image.size
-    ):
-        raise InputError(f"An image must be grey or RGB, uint8 or uint16, not {image.dtype} of shape {image.shape}.")
+    check_image(image)
     grey = to_grey(image)
     if grey.dtype == np.uint16:
         brightest = int(cv2.medianBlur(np.ascontiguousarray(grey[::2, ::2]), 3).max())  # Hot pixels don't count.

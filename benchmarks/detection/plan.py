@@ -11,7 +11,7 @@ from detection.data import Dataset, load_dataset
 
 CABINETS = ("colour", "stereo", "subtle-colour", "subtle-stereo")
 SIZES = {"deeppcb": 320, "deeppcb-200": 320, "neu": 224, "neu-rare": 224, "neu-200": 224} | dict.fromkeys(CABINETS, 960)
-SHORT = 10
+SHORT, RESNET_EPOCHS = 10, 6
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ def pruned(data: str) -> Planned:
     return Planned(data, "yolov8n-pruned", {"prune": 0.5, "epochs": 15}, {"start": f"{data}_yolov8n"})
 
 
-SD_FPN = {"neck": "bifpn", "stride4": True, "dysample": True, "sdi": True, "head": "light"}
-MDCAF = {"channel_attention": True, "spatial_attention": True, "axial_attention": True, "enhancer": True}
+PAPER_A = ("stride4", "dysample", "sdi", "dyhead_blocks", "dcn")
+PAPER_B = ("channel_attention", "spatial_attention", "axial_attention", "enhancer", "divergence")
 HEADLINE = ("yolov8n", "edge", "mobile", "improved-n", "mdcaf-n")
 EDGE_CHANGES = {
     "edge": {},
@@ -63,21 +63,18 @@ PLAN = [
     run("neu-200", "edge"),
     run("neu-rare", "yolov8n"),
     run("neu-rare", "mdcaf-n"),
+    run("neu-rare", "yolov8n", "class-weights", switches={"class_weights": True}),
     *(run(data, "edge") for data in CABINETS),
-    *(run(data, "yolov8s", "yolov8-on-r50", switches={"backbone": "resnet50d"}) for data in CABINETS[2:]),
-    run("subtle-stereo", "dual-r50"),
+    run("subtle-colour", "yolov8s", "yolov8-on-r50", epochs=RESNET_EPOCHS, switches={"backbone": "resnet50d"}),
+    run("subtle-stereo", "dual-r50", epochs=RESNET_EPOCHS),
     *(run("neu", model, f"{model}-seed{n}", seed=n) for n in (1, 2) for model in ("yolov8n", "improved-n", "mdcaf-n")),
     ablation("yolov8n", "baseline"),
-    ablation("yolov8n", "sd-fpn", **SD_FPN),
-    ablation("yolov8n", "dyhead", dyhead_blocks=1, dcn=True),
     ablation("yolov8n", "focaler-piou", box_loss="focaler_piou"),
     ablation("improved-n", "improved"),
-    *(ablation("improved-n", f"improved-no-{name}", **{name: False}) for name in ("stride4", "dysample", "sdi", "dcn")),
-    ablation("yolov8n", "mdcaf-alone", **MDCAF),
+    *(ablation("improved-n", f"improved-no-{name}", **{name: 0}) for name in PAPER_A),
     ablation("yolov8n", "mixup", mixup=0.15),
-    ablation("yolov8n", "class-weights", class_weights=True),
     ablation("mdcaf-n", "mdcaf"),
-    *(ablation("mdcaf-n", f"mdcaf-no-{name}", **{name: 0}) for name in (*MDCAF, "divergence")),
+    *(ablation("mdcaf-n", f"mdcaf-no-{name}", **{name: 0}) for name in PAPER_B),
 ]
 
 

@@ -73,6 +73,8 @@ class Augmentation:
 
     images: ScaledImages
     size: Size
+    pool: NDArray[np.intp] | None = None
+    """The indices from which the other images of a Mosaic or a Mixup are drawn. By default, each once."""
     mosaic: float = 1.0
     mixup: float = 0.0
     zoom: float = 1.4
@@ -89,9 +91,12 @@ class Augmentation:
     def __call__(self, index: int, rng: Generator) -> Example:
         example = self._compose(index, rng)
         if rng.random() < self.mixup:
-            other = self._compose(int(rng.integers(len(self.images))), rng)
+            other = self._compose(int(self._others(1, rng)[0]), rng)
             example = mix(example, other, rng.beta(MIXUP_BETA, MIXUP_BETA))
         return example._replace(image=change_colours(example.image, self.colour, rng))
+
+    def _others(self, count: int, rng: Generator) -> NDArray[np.int64]:
+        return rng.choice(len(self.images) if self.pool is None else self.pool, count)
 
     def _compose(self, index: int, rng: Generator) -> Example:
         width, height = self.size
@@ -103,7 +108,7 @@ class Augmentation:
         if not whole and rng.random() < self.mosaic:
             x, y = (rng.uniform(0.25, 0.75, 2) * self.size).astype(int)
             regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
-        indices = rng.permutation([index, *rng.integers(len(self.images), size=len(regions) - 1)])
+        indices = rng.permutation([index, *self._others(len(regions) - 1, rng)])
         labels = []
         for (left, top, right, bottom), other in zip(regions, indices.tolist(), strict=True):
             source = own if other == index or self.one_source else self.images[other]

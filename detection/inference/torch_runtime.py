@@ -50,7 +50,9 @@ class _FusedConv(nn.Module):
 def _fuse(module: nn.Module) -> None:
     for name, child in module.named_children():
         match list(child) if isinstance(child, nn.Sequential) else child:
-            case nn.Conv2d() as conv if "gate" not in name:
+            case _ if "gate" in name:  # These are too small to repay a call to oneDNN.
+                pass
+            case nn.Conv2d() as conv:
                 module.add_module(name, _FusedConv(conv, "none"))
             case [nn.Conv2d() as conv, activation] if type(activation) in _ONEDNN_ACTIVATIONS:
                 module.add_module(name, _FusedConv(conv, _ONEDNN_ACTIVATIONS[type(activation)]))

@@ -11,7 +11,7 @@ from detection.layers.convolution import Conv
 from detection.layers.gates import global_mean, squeeze
 from detection.layers.sampling import DCNv4, DeformableTaps, Taps
 
-DCN_GROUPS = 2
+DCN_GROUPS = 1
 
 
 class DyReLU(nn.Module):
@@ -27,11 +27,11 @@ class DyReLU(nn.Module):
 
 
 class _Branch(nn.Module):
-    """Spatial attention: DCNv4 at half the width, or a plain 3x3 convolution."""
+    """Spatial attention: DCNv4 at a quarter of the width, or a plain 3x3 convolution."""
 
     def __init__(self, channels: int, dcn: bool) -> None:
         super().__init__()
-        self.spatial = DCNv4(channels, channels // 2) if dcn else nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
+        self.spatial = DCNv4(channels, channels // 4) if dcn else nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
         self.norm = nn.GroupNorm(math.gcd(16, channels), channels)
 
     def forward(self, x: Tensor, taps: Taps | None) -> Tensor:

@@ -23,7 +23,8 @@ class ChannelGate(nn.Module):
         self.gate = squeeze(channels, channels // 16, channels, nn.ReLU())
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * (self.gate(global_mean(x)) + self.gate(F.max_pool2d(x, x.shape[2:]))).sigmoid()
+        pooled = torch.cat([global_mean(x), F.max_pool2d(x, x.shape[2:])], 3)
+        return x * self.gate(pooled).sum(3, keepdim=True).sigmoid()
 
 
 class SpatialGate(nn.Module):

@@ -1,5 +1,7 @@
 """Layers that read a feature map at learnt positions: DySample and DCNv4."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -51,8 +53,11 @@ class DySample(nn.Module):
         return _as_layout_of(sampled.reshape(images, channels, 2 * height, 2 * width), values)
 
 
-Taps = list[tuple[Tensor, Tensor]]
-"""For each of the nine taps, where it samples and with what weight."""
+class Taps(NamedTuple):
+    """Where each cell's nine taps sample, and with what weights."""
+
+    grid: Tensor  # (images * groups, 9 * H, W, 2)
+    weights: Tensor  # (images * groups, 1, 9, H, W)
 
 
 class DeformableTaps(nn.Module):
@@ -72,17 +77,15 @@ class DeformableTaps(nn.Module):
         offsets = grouped[:, : 2 * TAPS].reshape(-1, TAPS, 2, height, width).permute(0, 1, 3, 4, 2)
         tap = torch.arange(TAPS, device=values.device)[:, None, None]
         x, y = _steps(width, values) + (tap // 3 - 1), _steps(height, values)[:, None] + (tap % 3 - 1)
-        return list(zip(_grid(offsets, x, y, values).unbind(1), grouped[:, 2 * TAPS :].split(1, 1), strict=True))
+        return Taps(_grid(offsets, x, y, values).flatten(1, 2), grouped[:, None, 2 * TAPS :])
 
 
 def deformable_sum(values: Tensor, taps: Taps) -> Tensor:
-    """Sum each cell's weighted samples, which are zero outside the map. Tap by tap, the work stays in the cache."""
-    grouped = _grouped(values, taps[0][0].shape[0] // values.shape[0])
-    samples = ((F.grid_sample(grouped, grid, align_corners=False), weight) for grid, weight in taps)
-    total = torch.mul(*next(samples))
-    for sample, weight in samples:
-        total.addcmul_(sample, weight)
-    return _as_layout_of(total.reshape(values.shape), values)
+    """Sum each cell's weighted samples, which are zero outside the map."""
+    grouped = _grouped(values, taps.grid.shape[0] // values.shape[0])
+    samples = F.grid_sample(grouped, taps.grid, align_corners=False)
+    by_tap = samples.reshape(*grouped.shape[:2], TAPS, *values.shape[2:])
+    return _as_layout_of((by_tap * taps.weights).sum(2).reshape(values.shape), values)
 
 
 class DCNv4(nn.Module):

@@ -43,10 +43,10 @@ class PAN(nn.Module):
 
 
 class _Node(nn.Module):
-    def __init__(self, config: DetectorConfig, count: int, width: int) -> None:
+    def __init__(self, config: DetectorConfig, count: int, width: int, kernel: int = 3) -> None:
         super().__init__()
         self.fuse = SDI(count, width) if config.sdi else WeightedSum(count)
-        self.block = C2f(width, width, config.repeats(3), shortcut=False, activation=config.activation)
+        self.block = Conv(width, width, kernel, activation=config.activation)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.block(self.fuse(inputs))
@@ -74,7 +74,8 @@ class BiFPN(nn.Module):
         self.up = nn.ModuleList(
             nn.Sequential(*matched(widths[i + 1], widths[i]), _upsampler(config, widths[i])) for i in finer
         )
-        self.top_down = nn.ModuleList(_Node(config, 2, widths[i]) for i in finer)
+        # On the way down, a 3x3 at the two finest levels would cost more than the rest of the neck's convolutions.
+        self.top_down = nn.ModuleList(_Node(config, 2, widths[i], 3 if i == finer[-1] else 1) for i in finer)
         self.down = nn.ModuleList(nn.Sequential(nn.AvgPool2d(2), *matched(widths[i], widths[i + 1])) for i in finer)
         self.bottom_up = nn.ModuleList(_Node(config, 2 if i == finer[-1] else 3, widths[i + 1]) for i in finer)
 

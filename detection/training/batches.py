@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -13,7 +14,9 @@ from detection.card import COLOUR_CHANNELS, STRIDE, ModelCard
 from detection.data.augmentation import CACHE_BYTES, Augmentation, ScaledImages
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, input_size_for
+from detection.presets import DetectorConfig
 from detection.training.assigner import Targets
+from detection.training.losses import MAX_WEIGHT_RATIO
 from detection.training.recipe import Recipe
 
 DEFAULT_SIZE = 640
@@ -54,6 +57,13 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard
     return replace(fitting, fixed_scale=scale)
 
 
+def repeat_rare(samples: Sequence[Sample]) -> NDArray[np.intp]:
+    """Each sample's index, repeated by how many times fewer images show its rarest class than show the commonest."""
+    images = np.bincount(np.concatenate([np.unique(sample.class_ids) for sample in samples]))
+    repeats = np.minimum(images.max() // np.maximum(images, 1), int(MAX_WEIGHT_RATIO))
+    return np.repeat(np.arange(len(samples)), [repeats[sample.class_ids].max(initial=1) for sample in samples])
+
+
 class Batches(Dataset[tuple[Tensor, Targets]]):
     """One process's share of each batch of a run.
 
@@ -62,7 +72,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
     """
 
     def __init__(
-        self, samples: Sequence[Sample], framing: Framing, recipe: Recipe, mixup: float, rank: int = 0, world: int = 1
+        self,
+        samples: Sequence[Sample],
+        framing: Framing,
+        recipe: Recipe,
+        config: DetectorConfig,
+        rank: int = 0,
+        world: int = 1,
     ) -> None:
         self.recipe, self.rank, self.world = recipe, rank, world
         self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples])
@@ -72,11 +88,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             ((s.xyxy[:, 2:] - s.xyxy[:, :2]) * framing.scale(s) > np.divide(size, 2)).any() for s in samples
         )
         self.examples = len(samples) * int(np.clip(round(crops), 1, MAX_CROPS_AN_IMAGE))
+        self._pool = repeat_rare(samples) if config.class_weights else np.arange(len(samples))
         self.augmentation = Augmentation(
             self.images,
             size,
+            pool=self._pool,
             mosaic=recipe.mosaic,
-            mixup=mixup,
+            mixup=config.mixup,
             zoom=recipe.zoom,
             colour=recipe.colour,
             flips=recipe.flips,
@@ -89,7 +107,8 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
 
     def _start_epoch(self, epoch: int) -> None:
         self._epoch = epoch
-        self._order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.examples) % len(self.images)
+        rounds = math.ceil(self.examples / len(self._pool))
+        self._order = np.random.default_rng([self.recipe.seed, epoch]).permutation(np.tile(self._pool, rounds))
         self._draw = self.augmentation
         if epoch >= MOSAIC_SHARE_OF_EPOCHS * self.recipe.epochs:
             self._draw = replace(self.augmentation, mosaic=0.0, mixup=0.0, zoom=self.recipe.zoom**0.5)

@@ -172,9 +172,8 @@ def test_class_weights_show_a_rare_class_as_often_as_a_common_one(squares, class
     recipe = Recipe(epochs=40, batch=12)
     batches = Batches(samples, choose_framing(samples, recipe), recipe, configure("edge", class_weights=class_weights))
     assert len(batches) == 40
-    assert torch.cat([batches[step][1].class_ids for step in range(40)]).float().mean() == pytest.approx(
-        share, abs=0.05
-    )
+    shown = torch.cat([batches[step][1].class_ids for step in range(40)])
+    assert shown.float().mean() == pytest.approx(share, abs=0.05)
 
 
 def test_a_set_without_objects_is_refused_before_anything_is_written(squares, tmp_path):

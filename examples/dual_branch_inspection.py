@@ -21,13 +21,13 @@ else:
     )
 estimator = stereo.DepthEstimator(rig, range_m=(0.4, 1.6))
 
-scenes = (cabinet_scene(seed, defects=8, cables=3) for seed in range(count))
+scenes = (cabinet_scene(seed, defects=8, cables=3, subtle=True) for seed in range(count))
 save_simulation(SimulatedSource(rig, scenes), "dual-pairs", overwrite=True)
 prepare([stereo.Recording("dual-pairs")], estimator, "dual-data", overwrite=True)
 detection.train("dual-data", "dual-run", model="dual-r50", overwrite=True, **settings)
 
 inspector = detection.Inspector(estimator, detection.Detector.load("dual-run"))
-for frames in SimulatedSource(rig, [cabinet_scene(count, cables=3)]):
+for frames in SimulatedSource(rig, [cabinet_scene(count, cables=3, subtle=True)]):
     findings = inspector(frames).findings
     print(len(findings), "findings on an unseen cabinet", "" if "--full" in sys.argv else "(noise, after one step)")
     for finding in findings[:5]:

@@ -75,10 +75,13 @@ def test_threads_can_share_a_detector(exports, squares):
 def test_an_export_runs_without_torch_and_without_telemetry(exports, squares, tmp_path):
     script = """
 import sys
-sys.modules["torch"] = sys.modules["safetensors"] = sys.modules["faster_coco_eval"] = None
+sys.modules["torch"] = sys.modules["safetensors"] = None
 from detection.cli import app
 for runtime in ("openvino", "onnxruntime"):
     app(["predict", sys.argv[1], "--model", sys.argv[2], "--runtime", runtime], standalone_mode=False)
+import detection
+assert detection.evaluate(sys.argv[2], sys.argv[1] + "/..").overall.map50 > 0.8
+assert len(detection.predict(sys.argv[2], sys.argv[1]).images) == 8
 import openvino_telemetry
 assert not openvino_telemetry.Telemetry().consent
 """

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -74,6 +76,20 @@ def test_noise_has_the_stated_strength_and_follows_the_seed(cabinet):
 def test_a_defect_out_of_sight_has_no_box(cabinet):
     scene, _ = cabinet
     assert sim.render(scene.moved(sim.facing_pose((1.5, 0, 0), 0)), RIG["left"]).xyxy.shape == (0, 4)
+
+
+def test_in_a_subtle_cabinet_a_dent_hardly_shows_and_a_loose_breaker_stays_straight():
+    def dent_shading(scene):
+        flattened = [replace(surface, height_m=None) for surface in scene.surfaces]
+        view, flat = (sim.render(each, RIG["left"], noise=0) for each in (scene, replace(scene, surfaces=flattened)))
+        x1, y1, x2, y2 = view.xyxy[0].astype(int)
+        return cv2.blur(view.image.astype(float) - flat.image, (3, 3))[y1:y2, x1:x2].std()
+
+    plain, subtle = (
+        sim.cabinet_scene(3, defects=["dent", "loose_part"], cables=0, subtle=subtle) for subtle in (False, True)
+    )
+    assert dent_shading(subtle) < dent_shading(plain) / 2
+    assert subtle.defects[1].size_m == pytest.approx((0.018, 0.048), abs=0.002)
 
 
 def test_an_unknown_defect_lists_the_known():

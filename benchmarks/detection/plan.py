@@ -61,6 +61,7 @@ PLAN = [
     *(run(data, "edge", "edge-plain-head", switches={"head": "plain"}) for data in ("deeppcb", "neu")),
     *(run(data, model) for data in ("neu-200", "deeppcb-200") for model in ("yolov8n", "mobile")),
     run("neu-200", "edge"),
+    run("neu-rare", "yolov8n", "no-repeats", repeat_rare=False),
     run("neu-rare", "yolov8n"),
     run("neu-rare", "mdcaf-n"),
     run("neu-rare", "yolov8n", "class-weights", switches={"class_weights": True}),

@@ -14,9 +14,7 @@ from detection.card import COLOUR_CHANNELS, STRIDE, ModelCard
 from detection.data.augmentation import CACHE_BYTES, Augmentation, ScaledImages
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, input_size_for
-from detection.presets import DetectorConfig
 from detection.training.assigner import Targets
-from detection.training.losses import MAX_WEIGHT_RATIO
 from detection.training.recipe import Recipe
 
 DEFAULT_SIZE = 640
@@ -24,6 +22,7 @@ LEAST_OBJECT_PX = 6
 """If fitting whole images would shrink the small objects below this, the network sees crops instead."""
 CROPPED_OBJECT_PX = 12
 MAX_CROPS_AN_IMAGE = 8
+MAX_REPEATS = 5
 MOSAIC_SHARE_OF_EPOCHS = 0.75
 """The last epochs show images as prediction will: one at a time, and close to their own scale."""
 
@@ -60,7 +59,7 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard
 def repeat_rare(samples: Sequence[Sample]) -> NDArray[np.intp]:
     """Each sample's index, repeated by how many times fewer images show its rarest class than show the commonest."""
     images = np.bincount(np.concatenate([np.unique(sample.class_ids) for sample in samples]))
-    repeats = np.minimum(images.max() // np.maximum(images, 1), int(MAX_WEIGHT_RATIO))
+    repeats = np.minimum(images.max() // np.maximum(images, 1), MAX_REPEATS)
     return np.repeat(np.arange(len(samples)), [repeats[sample.class_ids].max(initial=1) for sample in samples])
 
 
@@ -72,13 +71,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
     """
 
     def __init__(
-        self,
-        samples: Sequence[Sample],
-        framing: Framing,
-        recipe: Recipe,
-        config: DetectorConfig,
-        rank: int = 0,
-        world: int = 1,
+        self, samples: Sequence[Sample], framing: Framing, recipe: Recipe, mixup: float, rank: int = 0, world: int = 1
     ) -> None:
         self.recipe, self.rank, self.world = recipe, rank, world
         self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples])
@@ -88,13 +81,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             ((s.xyxy[:, 2:] - s.xyxy[:, :2]) * framing.scale(s) > np.divide(size, 2)).any() for s in samples
         )
         self.examples = len(samples) * int(np.clip(round(crops), 1, MAX_CROPS_AN_IMAGE))
-        self._pool = repeat_rare(samples) if config.class_weights else np.arange(len(samples))
+        self._pool = repeat_rare(samples) if recipe.repeat_rare else np.arange(len(samples))
         self.augmentation = Augmentation(
             self.images,
             size,
             pool=self._pool,
             mosaic=recipe.mosaic,
-            mixup=config.mixup,
+            mixup=mixup,
             zoom=recipe.zoom,
             colour=recipe.colour,
             flips=recipe.flips,

@@ -43,6 +43,7 @@ class Recipe(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     freeze_norm: bool = False
 
+    repeat_rare: bool = True
     mosaic: _Share = 1.0
     zoom: Annotated[float, Field(ge=1, le=4)] = 1.4
     colour: Annotated[float, Field(ge=0, le=2)] = 1.0

@@ -114,7 +114,7 @@ class _Trainer:
         start = starting_network(recipe, dataset)
         network = start.network
         framing = choose_framing(samples, recipe, start.card)
-        self.batches = Batches(samples, framing, recipe, network.config, hardware.rank, hardware.world)
+        self.batches = Batches(samples, framing, recipe, network.config.mixup, hardware.rank, hardware.world)
         self.card = ModelCard(
             preset=start.preset,
             class_names=dataset.class_names,

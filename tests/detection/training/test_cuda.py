@@ -23,7 +23,7 @@ def test_a_recorded_pass_gives_the_gradients_of_a_plain_one(squares, preset, mon
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     torch.manual_seed(0)
     samples, recipe = load_dataset(squares).train, Recipe(batch=8, size=128)
-    batches = Batches(samples, choose_framing(samples, recipe), recipe, configure(preset))
+    batches = Batches(samples, choose_framing(samples, recipe), recipe, mixup=0)
     network, gpu = Network(configure(preset), num_classes=2), hardware.Hardware(torch.device("cuda"), torch.float32)
     plain, recorded = Learner(network, gpu), Learner(copy.deepcopy(network), gpu)
     recorded._forward = record(recorded.network, recorded._images(batches[0][0]), gpu)

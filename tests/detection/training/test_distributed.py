@@ -20,13 +20,13 @@ from detection.training.learner import Learner
 
 def first_gradients(data, hardware):
     torch.manual_seed(0)
-    network = Network(configure("mdcaf-n", width=0.125, mixup=0.5), num_classes=2)
+    network = Network(configure("mdcaf-n", width=0.125), num_classes=2)
     with torch.no_grad():  # Frozen statistics must fit the weights, or the features fade to nothing.
         for norm in (layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
             norm.momentum = 1.0
         network(torch.rand(4, 3, 128, 128))
     samples, recipe = load_dataset(data).train, Recipe(batch=5)
-    batches = Batches(samples, choose_framing(samples, recipe), recipe, network.config, hardware.rank, hardware.world)
+    batches = Batches(samples, choose_framing(samples, recipe), recipe, 0.5, hardware.rank, hardware.world)
     Learner(network, hardware, freeze_norm=True).backpropagate(*batches[0])
     return {name: weight.grad.contiguous() for name, weight in network.named_parameters()}
 

@@ -15,7 +15,6 @@ from detection.cli import app
 from detection.data import Dataset, Sample, load_dataset
 from detection.data.channels import encode_relief, encode_stereo_channels
 from detection.models import load_model
-from detection.presets import configure
 from detection.training import Recipe, Run
 from detection.training.batches import Batches, choose_framing
 from detection.training.learner import DivergedError, Learner
@@ -158,19 +157,19 @@ def test_small_defects_in_large_photos_are_not_scaled_away(side_px, scale):
 def test_crops_of_a_large_image_often_hold_its_one_defect(write_squares, tmp_path):
     samples = load_dataset(write_squares(tmp_path, count=2, size=(1600, 1200))).train
     recipe = Recipe(size=96, mosaic=0)
-    batches = Batches(samples, choose_framing(samples, recipe), recipe, configure("edge"))
+    batches = Batches(samples, choose_framing(samples, recipe), recipe, mixup=0)
     pixels, targets = batches[0]
     assert pixels.shape == (16, 96, 96, 3)
     assert len(targets.xyxy) >= 5
     assert (targets.xyxy[:, 2:] - targets.xyxy[:, :2]).median() > 8
 
 
-@pytest.mark.parametrize(("class_weights", "share"), [(False, 2 / 12), (True, 10 / 20)])
-def test_class_weights_show_a_rare_class_as_often_as_a_common_one(squares, class_weights, share):
+@pytest.mark.parametrize(("settings", "share"), [({}, 10 / 20), ({"repeat_rare": False}, 2 / 12)])
+def test_a_rare_class_is_shown_as_often_as_a_common_one(squares, settings, share):
     everything = load_dataset(squares).train
     samples = [s for s in everything if s.class_ids == 0] + [s for s in everything if s.class_ids == 1][:2]
-    recipe = Recipe(epochs=40, batch=12)
-    batches = Batches(samples, choose_framing(samples, recipe), recipe, configure("edge", class_weights=class_weights))
+    recipe = Recipe(epochs=40, batch=12, **settings)
+    batches = Batches(samples, choose_framing(samples, recipe), recipe, mixup=0)
     assert len(batches) == 40
     shown = torch.cat([batches[step][1].class_ids for step in range(40)])
     assert shown.float().mean() == pytest.approx(share, abs=0.05)

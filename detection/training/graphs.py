@@ -23,6 +23,8 @@ class _TensorsOnly(nn.Module):
 
 def record(network: Network, images: Tensor, hardware: Hardware) -> Callable[[Tensor], Prediction]:
     """Record the forward and backward pass on batches like `images`. The layers' settings are fixed from here on."""
+    # Recording needs a stream of its own, on which the weights' gradients are then gathered.
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     statistics = [buffer.clone() for buffer in network.buffers()]
     replay: Any = torch.cuda.make_graphed_callables(_TensorsOnly(network, hardware), (images.clone(),))
     for buffer, before in zip(network.buffers(), statistics, strict=True):  # The trial passes moved them.

@@ -74,7 +74,7 @@ class BiFPN(nn.Module):
         self.up = nn.ModuleList(
             nn.Sequential(*matched(widths[i + 1], widths[i]), _upsampler(config, widths[i])) for i in finer
         )
-        # On the way down, a 3x3 at the two finest levels would cost more than the rest of the neck's convolutions.
+        # On the way down, the finer levels do without a 3x3: it is slow there, and another follows.
         self.top_down = nn.ModuleList(_Node(config, 2, widths[i], 3 if i == finer[-1] else 1) for i in finer)
         self.down = nn.ModuleList(nn.Sequential(nn.AvgPool2d(2), *matched(widths[i], widths[i + 1])) for i in finer)
         self.bottom_up = nn.ModuleList(_Node(config, 2 if i == finer[-1] else 3, widths[i + 1]) for i in finer)

@@ -98,10 +98,6 @@ class _Decoded(nn.Module):
         scores = class_logits.float().sigmoid()
         if least_score:
             cells = (scores >= least_score).nonzero()[:, 1].unique()
-            scores, side_logits, centres, strides = (
-                scores[:, cells],
-                side_logits[:, cells],
-                centres[cells],
-                strides[cells],
-            )
+            scores, side_logits = scores[:, cells], side_logits[:, cells]
+            centres, strides = centres[cells], strides[cells]
         return decode_boxes(side_logits, centres, strides).transpose(1, 2), scores.transpose(1, 2)

@@ -168,13 +168,14 @@ class Detector:
                 f"not {type(image).__name__} {pixels.shape} of {pixels.dtype}."
             )
         if pixels.dtype == np.uint16:
-            needed = int(pixels.max()).bit_length()
+            brightest = pixels.max(keepdims=True)
+            needed = brightest.item().bit_length()
             if bits is not None and needed > bits:
                 raise InputError(
                     f"The image fills {needed} bits, but {bits} are expected. "
                     "Give the sensor's with --bit-depth (bit_depth= in Python)."
                 )
-            bits = bits or filled_bits(pixels)
+            bits = bits or filled_bits(brightest)
         if self.needs_depth and not isinstance(image, np.ndarray) and hasattr(image, "z_m"):
             return stereo_channels(image, bits), bits
         channels = pixels.shape[2] if pixels.ndim == 3 else 1

@@ -17,6 +17,7 @@ def _grouped(values: Tensor, groups: int) -> Tensor:
 
 def _grid(offsets: Tensor, x: Tensor, y: Tensor, values: Tensor) -> Tensor:
     """What `grid_sample` takes, for pixel positions in `values` that are moved by (..., H, W, 2) offsets."""
+    # Filled on the device, because a CUDA graph can't record a copy from the host.
     size = torch.cat([offsets.new_full([1], side) for side in (values.shape[3], values.shape[2])])
     unmoved = (2 * torch.stack(torch.broadcast_tensors(x, y), -1) + 1) / size - 1
     # Runtimes are slow along an axis of two, so the arithmetic runs along whole rows.

@@ -24,8 +24,8 @@ def draw_panel(axes, rows) -> None:
             continue
         points = [(row["ms"], 100 * row["map50"]) for row in own]
         axes.plot(*zip(*points, strict=True), linewidth=0.6, **style)
-        offset = 0, (-14 if index % 2 else 7)
-        axes.annotate(model, points[0], offset, textcoords="offset points", ha="center", fontsize=9, **style)
+        below = {"textcoords": "offset points", "rotation": 90, "ha": "center", "va": "top"}
+        axes.annotate(model, points[0], (0, -7), fontsize=9, **below, **style)
         for row, point in zip(own, points, strict=True):
             axes.plot(*point, MARKERS[row["variant"]], **style)
     axes.set(xscale="log", xlabel="ms an image, one core", ylabel="mAP50")

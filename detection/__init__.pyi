@@ -1,14 +1,14 @@
+from .alerts import Alerts as Alerts
 from .data import audit as audit
 from .data import load_dataset as load_dataset
 from .data import prepare as prepare
 from .detections import Detections as Detections
 from .evaluation import evaluate as evaluate
 from .exporting import export as export
+from .findings import Finding as Finding
+from .findings import Inspection as Inspection
 from .inference import Detector as Detector
 from .inference import predict as predict
-from .inspection import Alerts as Alerts
-from .inspection import Finding as Finding
-from .inspection import Inspection as Inspection
 from .inspection import Inspector as Inspector
 from .inspection import Rules as Rules
 from .inspection import inspect_archive as inspect_archive

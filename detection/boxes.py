@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stereo.support.errors import InputError
+
 Boxes = NDArray[np.floating[Any]]
 
 
 def as_boxes(xyxy: ArrayLike) -> NDArray[np.float32]:
     """Convert anything that holds boxes, or none, to (N, 4) float32."""
-    return np.asarray(xyxy, np.float32).reshape(-1, 4)
+    boxes = np.asarray(xyxy, np.float32)
+    if boxes.size and (boxes.ndim not in (1, 2) or boxes.shape[-1] != 4):
+        raise InputError(f"Boxes are rows of x1, y1, x2, y2, not an array of shape {boxes.shape}. Give those columns.")
+    return boxes.reshape(-1, 4)
 
 
 def areas(xyxy: Boxes) -> Boxes:
@@ -32,13 +37,3 @@ def box_iou(first: Boxes, second: Boxes) -> Boxes:
 def clip_boxes(xyxy: Boxes, size: tuple[int, int]) -> Boxes:
     """Cut boxes to an image of (width, height)."""
     return np.minimum(np.maximum(xyxy, 0), np.array([*size, *size], xyxy.dtype))
-
-
-def edges_to_centres(edges: ArrayLike) -> NDArray[np.float64]:
-    """Convert box coordinates to those of the geometry, where pixel centres lie at integers."""
-    return np.asarray(edges, np.float64) - 0.5
-
-
-def centres_to_edges(centres: ArrayLike) -> NDArray[np.float64]:
-    """The inverse of `edges_to_centres`."""
-    return np.asarray(centres, np.float64) + 0.5

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-STEREO = ["support", "geometry", "formats", "capture", "calibration", "depth", "simulation", "guidance", "cli"]
-DETECTION = ["boxes", "detections", "card", "presets", "layers", "models", "data", "inference", "evaluation"]
-DETECTION += ["exporting", "training", "inspection", "demo", "cli"]
+STEREO = ["support", "geometry", "formats", "capture", "calibration", "depth", "measuring", "mapping"]
+STEREO += ["simulation", "guidance", "cli"]
+DETECTION = ["boxes", "detections", "views", "card", "presets", "layers", "models", "data", "inference", "evaluation"]
+DETECTION += ["exporting", "training", "anomaly", "shape", "findings", "reporting", "alerts", "inspection", "site"]
+DETECTION += ["demo", "cli"]
 LAYERS = [f"stereo.{part}" for part in STEREO] + [f"detection.{part}" for part in DETECTION]
 # Rig.load and Rig.save hand over to the file format when called.
 ALLOWED = {("stereo.geometry.rig", "stereo.formats.rig_file")}

@@ -59,6 +59,7 @@ def main() -> None:
         epochs=args.epochs,
         imgsz=args.size,
         batch=16,
+        nbs=16,  # Its default takes one step for four batches, which starves a short run.
         cache="ram",
         val=False,
         plots=False,

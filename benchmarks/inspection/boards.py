@@ -10,8 +10,8 @@ import numpy as np
 
 import stereo
 from detection.inspection import locate
-from detection.inspection.locating import neighbourhoods
 from stereo.calibration import parse_board
+from stereo.measuring import neighbourhoods
 
 # Where a set gives no square size, 25 mm stands in.
 SETS = {

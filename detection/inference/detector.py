@@ -14,6 +14,7 @@ from detection.inference.decoding import decode
 from detection.inference.libraries import is_installed
 from detection.inference.runtimes import Runtime, open_onnxruntime, open_openvino
 from detection.inference.tiling import Window, detect_in_tiles
+from detection.views import Scope, View
 from stereo.formats.images import Image, filled_bits
 from stereo.support.errors import InputError
 from stereo.support.extras import needs_extra
@@ -97,6 +98,14 @@ class Detector:
     @property
     def needs_depth(self) -> bool:
         return self.card.channels == STEREO_CHANNELS
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(classes=self.class_names, needs_depth=self.needs_depth, box_error=self.card.box_error)
+
+    def detect(self, view: View) -> Detections:
+        """Find the objects in what an `Inspector` shows."""
+        return self(view.depth if self.needs_depth else view.image, bit_depth=view.bit_depth)
 
     def __call__(
         self,

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
+from detection.findings import Alert, Inspection, Problem, stable_id, storable
 from detection.inference.detector import Detector, find_model_file
 from detection.inspection.delivery import Delivery
-from detection.inspection.findings import Alert, Inspection, Problem, stable_id, storable
 from detection.inspection.folders import PROGRESS_FOLDER, files_signature, name_recordings
 from detection.inspection.inspector import Inspector
-from detection.inspection.report.evidence import Evidence
 from detection.inspection.rules import Rules
 from detection.inspection.run import DEFAULT_TITLE, stored_poses, survey_source
 from detection.inspection.survey import Survey
+from detection.reporting.evidence import Evidence
 from stereo.capture import Recording
 from stereo.depth import DepthEstimator
 from stereo.geometry import Rig
@@ -26,7 +26,7 @@ from stereo.support.files import PathLike, refuse_existing, write_file
 from stereo.support.progress import progress
 
 if TYPE_CHECKING:
-    from detection.inspection.alerts import Alerts
+    from detection.alerts import Alerts
 
 logger = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from detection.inspection.alerts.spool import SpoolError
-from detection.inspection.findings import Alert, Inspection, stable_id
-from detection.inspection.report.evidence import Evidence
-from detection.inspection.report.folder import UnsavedError, write_output
+from detection.alerts.spool import SpoolError
+from detection.findings import Alert, Inspection, stable_id
 from detection.inspection.rules import Rules
+from detection.reporting.evidence import Evidence
+from detection.reporting.folder import UnsavedError, write_output
 from stereo.geometry import Rig
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
 if TYPE_CHECKING:
-    from detection.inspection.alerts import Alerts
+    from detection.alerts import Alerts
 
 logger = logging.getLogger(__name__)
 

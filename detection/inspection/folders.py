@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from detection.inspection.findings import stable_id, storable
+from detection.findings import stable_id, storable
 from stereo.capture.layouts import VIDEO_SUFFIXES, find_layout, layout_from_patterns
 from stereo.capture.naming import natural_order
 from stereo.formats.images import is_image_file

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from detection.boxes import as_boxes
 from detection.data.preprocessing import GREY
+from detection.findings import Cause, Finding, Problem, stable_id, storable
 from detection.inference import Detector
-from detection.inspection.findings import Cause, Finding, Problem, stable_id, storable
-from detection.inspection.locating import locate, neighbourhoods
-from detection.inspection.locating.places import ASSUMED_BOX_ERROR
 from detection.inspection.overlap import Newest, overlapped
 from detection.inspection.poses import Tag, TagFinder, nearest_asset
 from detection.inspection.quality import Glance, find_drift, find_fault
@@ -22,6 +20,7 @@ from detection.inspection.rules import Rules
 from stereo.capture import FrameSet, Source
 from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames
 from stereo.formats.images import Image, filled_bits, to_grey, to_uint8
+from stereo.measuring import ASSUMED_BOX_ERROR, locate, neighbourhoods
 from stereo.support.errors import InputError
 
 UNNAMED = "unnamed asset"

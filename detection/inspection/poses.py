@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from detection.boxes import centres_to_edges
-from detection.inspection.findings import Finding, Place
+from detection.findings import Finding
 from detection.inspection.rules import Tags
 from stereo.calibration.boards.charuco import DICTIONARIES
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Pose
+from stereo.geometry.arrays import centres_to_edges
+from stereo.measuring import Place
 from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike
 from stereo.support.limits import check_file_size

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.findings import Cause
+from detection.findings import Cause
 from detection.inspection.rules import Quality
 from stereo.depth import RectifiedFrames, RectifiedPair, check_drift
 from stereo.formats.images import to_grey, to_uint8

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from detection.inspection.findings import Place, Severity
+from detection.findings import Severity
 from stereo.calibration.boards.charuco import DICTIONARIES
+from stereo.measuring import Place
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 from stereo.support.limits import check_file_size

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from detection.findings import Alert, Inspection, Problem, stable_id, storable
 from detection.inspection.delivery import Delivery
-from detection.inspection.findings import Alert, Inspection, Problem, stable_id, storable
 from detection.inspection.folders import POSES_FILE, files_signature, name_recordings
 from detection.inspection.inspector import UNNAMED, Inspector
 from detection.inspection.poses import load_poses
-from detection.inspection.report.evidence import Evidence
 from detection.inspection.survey import Survey
+from detection.reporting.evidence import Evidence
 from stereo.capture import Source
 from stereo.formats.images import Image
 from stereo.geometry import Pose
@@ -23,7 +23,7 @@ from stereo.support.files import PathLike, refuse_existing
 from stereo.support.progress import progress
 
 if TYPE_CHECKING:
-    from detection.inspection.alerts import Alerts
+    from detection.alerts import Alerts
 
 
 logger = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.findings import Alert, Asset, Cause, Finding, Problem, stable_id
+from detection.findings import Alert, Asset, Cause, Finding, Problem, stable_id
 from detection.inspection.inspector import FrameResult, Inspector
 from detection.inspection.poses import AssetPose, Tag, nearest_asset
 from detection.inspection.quality import same_view
-from detection.inspection.report.evidence import Evidence
-from detection.inspection.report.pictures import Crop, View
 from detection.inspection.tracking import Track, Tracker
+from detection.reporting.evidence import Evidence
+from detection.reporting.pictures import Crop, View
 from stereo.geometry import Camera, Pose
 from stereo.support.errors import InputError
 

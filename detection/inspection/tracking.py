@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from detection.inspection.findings import Finding
+from detection.findings import Finding
 from detection.inspection.rules import Rules
 
 MIN_OVERLAP = 0.2

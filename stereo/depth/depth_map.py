@@ -26,6 +26,7 @@ class DepthMap:
         baseline_m: To the second camera.
         confidence: From 0, where unknown, to 1. It ranks matches, and isn't a probability.
         pair: The rectified images of the first two cameras.
+        matched: The rectified pairs that were matched: the reference camera with each of the others.
         range_m: The distances that were searched.
     """
 
@@ -35,6 +36,7 @@ class DepthMap:
     baseline_m: float
     confidence: NDArray[np.float32] | None = None
     pair: RectifiedPair | None = None
+    matched: tuple[RectifiedPair, ...] = ()
     range_m: tuple[float, float] | None = None
     key: str = "0"
 

@@ -86,6 +86,7 @@ class DepthEstimator:
             baseline_m=rectified.pair.rectification.baseline_m,
             confidence=confidence,
             pair=rectified.pair,
+            matched=rectified.to_match,
             range_m=(min(each.range_m[0] for each in depths), max(each.range_m[1] for each in depths)),
             key=rectified.key,
         )

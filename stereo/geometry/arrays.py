@@ -27,3 +27,13 @@ def as_vectors(values: ArrayLike, length: int, name: str) -> Floats:
     if array.shape[-1:] != (length,):
         raise InputError(f"{name} must have shape (..., {length}), not {array.shape}.")
     return array
+
+
+def edges_to_centres(edges: ArrayLike) -> Floats:
+    """Convert box coordinates to those of the geometry, where pixel centres lie at integers."""
+    return np.asarray(edges, np.float64) - 0.5
+
+
+def centres_to_edges(centres: ArrayLike) -> Floats:
+    """The inverse of `edges_to_centres`."""
+    return np.asarray(centres, np.float64) + 0.5

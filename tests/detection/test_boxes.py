@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detection import Detections
-from detection.boxes import box_iou, centres_to_edges, edges_to_centres
+from detection.boxes import box_iou
+from stereo.geometry.arrays import centres_to_edges, edges_to_centres
 
 corner = st.integers(0, 12)
 boxes = st.tuples(corner, corner, corner, corner).map(lambda box: [*box[:2], box[0] + box[2], box[1] + box[3]])

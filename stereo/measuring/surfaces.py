@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.locating.box import CLEAR_STEP, REACH, Box
-from detection.inspection.locating.correlation import RADIUS_PX
-from detection.inspection.locating.matching import is_unique, match_box
-from detection.inspection.locating.patches import Pair
-from detection.inspection.locating.planes import (
+from stereo.measuring.box import CLEAR_STEP, REACH, Box
+from stereo.measuring.correlation import RADIUS_PX
+from stereo.measuring.matching import is_unique, match_box
+from stereo.measuring.patches import Pair
+from stereo.measuring.planes import (
     LAYER_PX,
     MIN_SAMPLES,
     Floats,
@@ -22,7 +22,7 @@ from detection.inspection.locating.planes import (
     fit_slope,
     layers,
 )
-from detection.inspection.locating.relief import find_step
+from stereo.measuring.relief import find_step
 
 MIN_MATCHED_SHARE = 0.25
 RUNS_ON_WEIGHT = 0.15

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from detection.inspection.findings import Finding, Inspection
-from detection.inspection.report.evidence import Evidence
-from detection.inspection.report.page import render_page
-from detection.inspection.report.pictures import DepthGrid, View, outline_in_rig
-from detection.inspection.report.tables import assets_csv, findings_csv
+from detection.findings import Finding, Inspection
+from detection.reporting.evidence import Evidence
+from detection.reporting.page import render_page
+from detection.reporting.pictures import DepthGrid, View, outline_in_rig
+from detection.reporting.tables import assets_csv, findings_csv
 from stereo.depth import PointCloud
 from stereo.support.errors import RigsightError
 from stereo.support.files import PathLike, atomic_folder

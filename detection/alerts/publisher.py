@@ -12,10 +12,10 @@ from typing import Any, Self
 import typer
 from pydantic import TypeAdapter
 
-from detection.inspection.alerts.broker import Broker, topic_level
-from detection.inspection.alerts.courier import Courier
-from detection.inspection.alerts.spool import DEFAULT_LIMIT_BYTES, Spool
-from detection.inspection.findings import Alert
+from detection.alerts.broker import Broker, topic_level
+from detection.alerts.courier import Courier
+from detection.alerts.spool import DEFAULT_LIMIT_BYTES, Spool
+from detection.findings import Alert
 from stereo.support.files import PathLike
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import chain
 from typing import Self
 
-from detection.inspection.findings import Asset, Finding, Inspection, Problem
-from detection.inspection.report.pictures import Crop, View
+from detection.findings import Asset, Finding, Inspection, Problem
+from detection.reporting.pictures import Crop, View
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

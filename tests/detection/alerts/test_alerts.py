@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stereo
+from detection.alerts.broker import topic_level
+from detection.alerts.spool import Spool
 from detection.inspection import Alert, Alerts, Broker, Problem, Rules, SpoolError
-from detection.inspection.alerts.broker import topic_level
-from detection.inspection.alerts.spool import Spool
 from stereo.capture import record
 
 SECRET = "correct horse"
@@ -134,7 +134,7 @@ def test_a_full_spool_still_lets_the_report_be_written(broker, connect, inspect,
 
 
 def test_a_version_1_spool_opens_and_another_file_is_left_alone(tmp_path):
-    kept = shutil.copy(Path(__file__).parent / "version1" / "spool.sqlite", tmp_path)
+    kept = shutil.copy(Path(__file__).parent / "spool-v1.sqlite", tmp_path)
     [(_, topic, payload)] = Spool(kept).waiting(0, 9)
     assert (topic, json.loads(payload)["id"]) == ("rigsight/line%201/alerts/cabinet%2012/not-inspected", "1")
     (tmp_path / "notes.txt").write_text("my notes " * 100)

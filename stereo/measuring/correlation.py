@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.locating.planes import Floats
+from stereo.measuring.planes import Floats
 from stereo.support.compiling import njit
 
 RADIUS_PX = 3

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from detection.inspection.findings import Inspection
+from detection.findings import Inspection
 
 _TEXT = ("id", "asset", "label", "severity", "frame", "method", "extent", "reason")
 _NUMBERS = {

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from detection.boxes import as_boxes, clip_boxes
-from detection.inspection.findings import Place
-from detection.inspection.locating.box import surroundings
-from detection.inspection.locating.measuring import measure
-from detection.inspection.locating.outlines import Outline
-from detection.inspection.locating.patches import Pair
-from detection.inspection.locating.planes import Floats, Slope
-from detection.inspection.locating.surfaces import Surface, UnmeasurableError, find_surface
 from stereo.depth import DepthMap
 from stereo.geometry import Camera, Rig
+from stereo.measuring.box import surroundings
+from stereo.measuring.measuring import measure
+from stereo.measuring.outlines import Outline
+from stereo.measuring.patches import Pair
+from stereo.measuring.place import Place
+from stereo.measuring.planes import Floats, Slope
+from stereo.measuring.surfaces import Surface, UnmeasurableError, find_surface
 from stereo.support.errors import InputError
 
 ASSUMED_BOX_ERROR = 0.05
@@ -40,7 +39,7 @@ def locate(
     Returns:
         One place a box. Where the images don't fix its depth, the method is "unmeasurable" and every measure is None.
     """
-    boxes = clip_boxes(as_boxes(xyxy), depth.camera.image_size).astype(float)
+    boxes = np.reshape(xyxy, (-1, 4)).clip(0, depth.camera.image_size * 2).astype(float)
     if outlines is not None and len(outlines) != len(boxes):
         raise InputError(f"There are {len(boxes)} boxes but {len(outlines)} outlines. Give None for a box without one.")
     if not len(boxes):
@@ -81,4 +80,4 @@ def _find_turned(pair: Pair, depth: DepthMap, xyxy: Floats, outline: Outline | N
 
 def neighbourhoods(xyxy: ArrayLike, camera: Camera) -> Floats:
     """The (N, 4) parts of the image in which `locate` needs dense depth for these boxes."""
-    return clip_boxes(surroundings(as_boxes(xyxy).astype(float)), camera.image_size).astype(float)
+    return surroundings(np.reshape(xyxy, (-1, 4)).astype(float)).clip(0, camera.image_size * 2)

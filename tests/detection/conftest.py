@@ -14,7 +14,7 @@ from stereo.simulation import SimulatedSource, cabinet_scene, stereo_rig
 
 @pytest.fixture(scope="session")
 def benchmarks():
-    return Path(__file__).parents[3] / "benchmarks" / "inspection"
+    return Path(__file__).parents[2] / "benchmarks" / "inspection"
 
 
 @pytest.fixture(scope="session")

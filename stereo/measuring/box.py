@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import edges_to_centres
-from detection.inspection.locating.correlation import RADIUS_PX
-from detection.inspection.locating.patches import Pair
-from detection.inspection.locating.planes import MIN_SAMPLES, Floats, Samples
+from stereo.geometry.arrays import edges_to_centres
+from stereo.measuring.correlation import RADIUS_PX
+from stereo.measuring.patches import Pair
+from stereo.measuring.planes import MIN_SAMPLES, Floats, Samples
 
 REACH = 0.15
 """How far around a box to look for the surface's tilt, as a share of the focal length."""

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from detection.inspection.alerts.broker import Broker
-from detection.inspection.alerts.spool import Spool, SpoolError
+from detection.alerts.broker import Broker
+from detection.alerts.spool import Spool, SpoolError
 from stereo.support.extras import needs_extra
 
 with needs_extra("deploy"):

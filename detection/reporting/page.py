@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import jinja2
 
-from detection.inspection.findings import Finding, Inspection, Severity
-from detection.inspection.report.evidence import Evidence
-from detection.inspection.report.pictures import View, outline_in_rig
+from detection.findings import Finding, Inspection, Severity
+from detection.reporting.evidence import Evidence
+from detection.reporting.pictures import View, outline_in_rig
 
 MAX_VIEWS, MAX_CLOUDS, MAX_CROPS = 300, 40, 2000
 """A page with more would be too large to mail or to open on a phone. Every finding and asset is still listed."""

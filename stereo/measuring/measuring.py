@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import edges_to_centres
-from detection.inspection.findings import Place
-from detection.inspection.locating.outlines import Outline
-from detection.inspection.locating.planes import Floats, surface_axes
-from detection.inspection.locating.surfaces import Surface, UnmeasurableError
 from stereo.depth import DepthMap
 from stereo.geometry import Rig, position_covariance
+from stereo.geometry.arrays import edges_to_centres
+from stereo.measuring.outlines import Outline
+from stereo.measuring.place import Place
+from stereo.measuring.planes import Floats, surface_axes
+from stereo.measuring.surfaces import Surface, UnmeasurableError
 
 SIGMAS = 1.96
 EDGE_SIGMA_PX = 0.6

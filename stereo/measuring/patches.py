@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.locating.correlation import MIN_SCORE, RADIUS_PX, Pixels, Plane, correlate, peaks_near
-from detection.inspection.locating.planes import Floats, Samples
 from stereo.depth import DepthMap, Rectification
 from stereo.formats.images import Image, to_grey, to_uint8
+from stereo.measuring.correlation import MIN_SCORE, RADIUS_PX, Pixels, Plane, correlate, peaks_near
+from stereo.measuring.planes import Floats, Samples
 
 _SIDE = 2 * RADIUS_PX + 1
 _UNMATCHED_SIGMA_PX = 0.2

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inspection.findings import Finding
-from detection.inspection.locating.planes import surface_axes
+from detection.findings import Finding
 from stereo.depth import DepthMap
 from stereo.formats.images import Image, to_rgb8
 from stereo.geometry import Camera, Pose
+from stereo.measuring import surface_axes
 
 CROP_SIDE_PX = 176
 CROP_CONTEXT = 1.9

@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from detection.inspection.locating.box import CLEAR_STEP, Box
-from detection.inspection.locating.correlation import RADIUS_PX
-from detection.inspection.locating.planes import LAYER_PX, MIN_SAMPLES, Floats, Samples, layers
+from stereo.measuring.box import CLEAR_STEP, Box
+from stereo.measuring.correlation import RADIUS_PX
+from stereo.measuring.planes import LAYER_PX, MIN_SAMPLES, Floats, Samples, layers
 
 Step = tuple[float, float]
 

@@ -5,24 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError, with_config
-from pydantic_core import core_schema
+from pydantic import TypeAdapter, ValidationError
 
+from stereo.measuring.place import Place, Vector3, Vector4, documented
 from stereo.support.errors import InputError, first_fault
 from stereo.support.files import PathLike
-
-
-def _vector(length: int) -> GetPydanticSchema:
-    """Hold a list of numbers as an array in Python."""
-    numbers = core_schema.list_schema(core_schema.float_schema(), min_length=length, max_length=length)
-    as_list = core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist, return_schema=numbers)
-    return GetPydanticSchema(
-        lambda *_: core_schema.no_info_after_validator_function(np.array, numbers, serialization=as_list)
-    )
 
 
 def stable_id(*parts: object) -> str:
@@ -35,55 +24,14 @@ def storable(text: object) -> str:
     return str(text).encode(errors="replace").decode()
 
 
-Vector2 = Annotated[NDArray[np.float64], _vector(2)]
-Vector3 = Annotated[NDArray[np.float64], _vector(3)]
-Vector4 = Annotated[NDArray[np.float64], _vector(4)]
 Severity = Literal["minor", "major", "critical"]
 Status = Literal["clean", "defective", "not inspected"]
 Cause = Literal[
     "dark", "blurred", "covered", "glare", "dead camera", "drift", "unreadable", "unconfirmed", "not seen", "stopped"
 ]
-_documented = with_config(ConfigDict(use_attribute_docstrings=True))
 
 
-@_documented
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Place:
-    """Where something lies, and how large it is. Each `interval` is half the width of a 95% interval."""
-
-    method: Literal["surface", "surroundings", "unmeasurable"]
-    """Whether depth came from the thing's own surface, or from the plane of the edges around it."""
-    reason: str | None = None
-    """Why it is unmeasurable."""
-    extent: Literal["box", "foreground", "outline"] | None = None
-    """What the size describes: the whole box, the box less margins of plain background, or a given outline."""
-    position_in_rig_m: Vector3 | None = None
-    """The centre of the visible surface: x right, y down, z forward from the rig's first camera."""
-    position_interval_m: Vector3 | None = None
-    distance_m: float | None = None
-    """From the rig's first camera."""
-    distance_interval_m: float | None = None
-    size_m: Vector2 | None = None
-    """Width and height along the surface."""
-    size_interval_m: Vector2 | None = None
-    relief_m: float | None = None
-    """How far it stands out of (positive) or sinks into (negative) the surface around it."""
-    relief_interval_m: float | None = None
-    length_m: float | None = None
-    """The long side of the smallest rectangle around an outline."""
-    length_interval_m: float | None = None
-    width_m: float | None = None
-    """The short side of that rectangle."""
-    width_interval_m: float | None = None
-    area_m2: float | None = None
-    """The area inside an outline."""
-    area_interval_m2: float | None = None
-    normal_in_rig: Vector3 | None = None
-    """The surface's unit normal, facing the cameras."""
-    normal_interval_rad: float | None = None
-
-
-@_documented
+@documented
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Finding(Place):
     """One defect or piece of equipment."""
@@ -111,7 +59,7 @@ class Finding(Place):
         return f"{self.asset}, {self.label}, {self.distance_m:.2f} m away, {width_mm:.0f} x {height_mm:.0f} mm"
 
 
-@_documented
+@documented
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """Why something was not inspected."""
@@ -125,7 +73,7 @@ class Problem:
     """How many frame sets it spoiled."""
 
 
-@_documented
+@documented
 @dataclass(frozen=True, kw_only=True)
 class Asset:
     """One piece of plant, and the verdict on it."""
@@ -166,7 +114,7 @@ class Alert:
         return Alert(id=alert_id, kind="not-inspected", asset=asset, text=text, detail=problem)
 
 
-@_documented
+@documented
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inspection:
     """The result of one run."""

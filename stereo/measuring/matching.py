@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from detection.inspection.locating.correlation import MIN_SCORE, Pixels, Plane, peaks_near
-from detection.inspection.locating.patches import Pair
-from detection.inspection.locating.planes import MIN_SAMPLES, Floats, Samples
+from stereo.measuring.correlation import MIN_SCORE, Pixels, Plane, peaks_near
+from stereo.measuring.patches import Pair
+from stereo.measuring.planes import MIN_SAMPLES, Floats, Samples
 
 MAX_SURFACES = 3
 _RIVALS = 3

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from detection.boxes import edges_to_centres
-from detection.inspection.locating.planes import Floats
+from stereo.geometry.arrays import edges_to_centres
+from stereo.measuring.planes import Floats
 from stereo.support.errors import InputError
 
 # A mask's edge lies half a pixel beyond its last centres where it is upright, and on them where it is slanted.

@@ -1,0 +1,20 @@
+"""What an inspection takes from, and gives to, the parts before it, so that a program needs one import."""
+
+from detection.alerts import Alerts, Broker, SpoolError
+from detection.findings import Alert, Asset, Finding, Inspection, Problem
+from detection.reporting.folder import UnsavedError
+from stereo.measuring import Place, locate
+
+__all__ = [
+    "Alert",
+    "Alerts",
+    "Asset",
+    "Broker",
+    "Finding",
+    "Inspection",
+    "Place",
+    "Problem",
+    "SpoolError",
+    "UnsavedError",
+    "locate",
+]

@@ -1,0 +1,5 @@
+"""A region of a depth map: its surface, position, size, length, relief and volume."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,5 +1,7 @@
 """Frames in which a defect could go unseen."""
 
+import time
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +11,12 @@ from statistics import NormalDist
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
 
 from detection.findings import Cause
-from detection.inspection.rules import Quality
+from stereo.capture import FrameSet
 from stereo.depth import RectifiedFrames, RectifiedPair, check_drift
-from stereo.formats.images import to_grey, to_uint8
+from stereo.formats.images import Image, to_grey, to_uint8
 
 WORKING_SIDE_PX = 1280
 THUMBNAIL_SIDE_PX = 160
@@ -22,6 +25,105 @@ FEATURE_LEVELS = 8
 MIN_FEATURE_SHARE = 0.003
 MIN_LIKENESS = 0.8
 MIN_ROW_CONTRAST, MIN_ROW_LIKENESS = 0.3, 0.45
+
+
+class Quality(BaseModel):
+    """Past any of these limits, a frame set is not inspected."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min_brightness: float = Field(default=50, ge=0, le=255)
+    max_glare: float = Field(default=0.1, ge=0, le=1)
+    max_blur_px: float = Field(default=2.5, gt=0)
+    max_black: float = Field(default=0.6, ge=0, le=1)
+    max_covered: float = Field(default=0.15, ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a frame set can't be inspected. The reason is a sentence."""
+
+    cause: Cause
+    reason: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sight:
+    """How well a frame set shows its scene.
+
+    Attributes:
+        fault: Why it can't be inspected, or None.
+        image: The 8-bit image that shows the fault, or None without one.
+        unseen: Where a defect could not have been seen. A small mask, to be stretched over the reference image.
+        unseen_share: The share of the view that the mask marks.
+        thumbnail: The reference camera's view, for `same_view`.
+        checksums: Of each camera's image, for `FreezeWatch`.
+    """
+
+    fault: Fault | None
+    image: Image | None
+    unseen: NDArray[np.bool_]
+    unseen_share: float
+    thumbnail: NDArray[np.uint8]
+    checksums: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Judges a frame set's images, and whether the rig still fits them."""
+
+    limits: Quality
+
+    def __call__(self, frames: FrameSet, rectified: RectifiedFrames | None) -> Sight:
+        """Without `rectified`, only the first camera is judged."""
+        names = [next(iter(frames))]
+        if rectified is not None:
+            names = [rectified.pair.rectification.names[0], *(p.rectification.names[1] for p in rectified.to_match)]
+        glances = {name: Glance.at(to_uint8(to_grey(frames[name]), frames.info[name].bit_depth)) for name in names}
+        fault, image = None, None
+        if found := find_fault(glances, self.limits):
+            name, cause, account = found
+            fault, image = Fault(cause, f"Camera {name!r} {account}."), glances[name].grey
+        elif rectified is not None and (drift := find_drift(rectified)):
+            fault, image = Fault("drift", drift), glances[names[0]].grey
+        thumbnail = glances[names[0]].thumbnail
+        return Sight(
+            fault=fault,
+            image=image,
+            unseen=np.full(thumbnail.shape, fault is not None),
+            unseen_share=float(fault is not None),
+            thumbnail=thumbnail,
+            checksums={name: zlib.crc32(np.ascontiguousarray(one.grey).data) for name, one in glances.items()},
+        )
+
+
+# A driver may hand over a frame twice, and a live stream passes over frames anyway: only a longer halt hides anything.
+FROZEN_AFTER_S = 1.0
+
+
+class FreezeWatch:
+    """Notices cameras that repeat an image to the last bit, which no working sensor does. Give it a stream's sights.
+
+    Args:
+        live: Whether all the cameras repeating is a fault too. A recording may hold a frame set twice.
+    """
+
+    def __init__(self, live: bool) -> None:
+        self._live = live
+        self._checksums: Mapping[str, int] = {}
+        self._changed_s = 0.0
+
+    def __call__(self, sight: Sight) -> Fault | None:
+        if sight.fault is not None:
+            return None
+        repeating = [name for name, checksum in sight.checksums.items() if checksum == self._checksums.get(name)]
+        if not repeating:
+            self._checksums, self._changed_s = sight.checksums, time.monotonic()
+        elif len(repeating) < len(sight.checksums):
+            return Fault("dead camera", f"Camera {repeating[0]!r} repeats an earlier image.")
+        elif self._live and time.monotonic() - self._changed_s > FROZEN_AFTER_S:
+            return Fault("dead camera", "The picture is frozen: every camera repeats an earlier image.")
+        return None
 
 
 @dataclass(frozen=True, eq=False)

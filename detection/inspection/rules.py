@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from detection.findings import Severity
+from detection.inspection.quality import Quality
 from stereo.calibration.boards.charuco import DICTIONARIES
 from stereo.measuring import Place
 from stereo.support.errors import InputError
@@ -70,16 +71,6 @@ class Tags(_Section):
         if len(set(assets.values())) < len(assets):
             raise ValueError("a tag is the origin of its asset, so give each asset one tag only")
         return assets
-
-
-class Quality(_Section):
-    """Past any of these limits, a frame set is not inspected."""
-
-    min_brightness: float = Field(default=50, ge=0, le=255)
-    max_glare: float = Field(default=0.1, ge=0, le=1)
-    max_blur_px: float = Field(default=2.5, gt=0)
-    max_black: float = Field(default=0.6, ge=0, le=1)
-    max_covered: float = Field(default=0.15, ge=0, le=1)
 
 
 class Rules(_Section):

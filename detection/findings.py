@@ -1,8 +1,10 @@
 """What an inspection found. These values are also the stored form, `findings.json`."""
 
+import codecs
 import hashlib
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -25,10 +27,41 @@ def storable(text: object) -> str:
 
 
 Severity = Literal["minor", "major", "critical"]
-Status = Literal["clean", "defective", "not inspected"]
+Status = Literal["defective", "not inspected", "nothing found", "clean"]
+"""From the worst to the best."""
 Cause = Literal[
-    "dark", "blurred", "covered", "glare", "dead camera", "drift", "unreadable", "unconfirmed", "not seen", "stopped"
+    # Of one frame set.
+    "dark",
+    "blurred",
+    "covered",
+    "glare",
+    "hazy",
+    "noisy",
+    "dead camera",
+    "drift",
+    "swapped cameras",
+    "rig mismatch",
+    "unreadable",
+    "refused",
+    "partly seen",
+    # Of a whole asset.
+    "unconfirmed",
+    "missing",
+    "not seen",
+    "stopped",
 ]
+
+
+def _with_interval(value: float, interval: float | None) -> str:
+    """Print as many decimals as show the interval's first digit, or two digits if that is a 1."""
+    if not interval:
+        return f"{value:.4g}"
+    decimals = min(max(-math.floor(math.log10(interval / 2)), 0), 4)
+    return f"{value:.{decimals}f} ± {interval:.{decimals}f}"
+
+
+def _in_mm(value_m: float, interval_m: float | None) -> str:
+    return _with_interval(1000 * value_m, interval_m and 1000 * interval_m)
 
 
 @documented
@@ -43,20 +76,38 @@ class Finding(Place):
     severity: Severity | None
     """None for equipment."""
     asset: str
+    recording: str | None = None
+    """The name of the recording that shows it, if it came from one."""
     frame: str
     """The key of the frame set that shows it best."""
+    captured: datetime | None = None
+    """When that frame set was taken, if its source says."""
     xyxy: Vector4
-    """Its box in that frame set's rectified reference image."""
+    """Its box in that frame set's reference image, which is rectified if there is a rig."""
+    outline_px: tuple[tuple[float, float], ...] | None = None
+    """The corners of its outline in that image, if a detector gave one."""
+    other_labels: tuple[str, ...] = ()
+    """What else the same spot was taken for."""
     frames_seen: int = 1
     position_in_asset_m: Vector3 | None = None
     """Known where a tag or a supplied pose ties the rig to the asset."""
     position_in_asset_interval_m: Vector3 | None = None
 
     def __str__(self) -> str:
-        if self.distance_m is None or self.size_m is None:
-            return f"{self.asset}, {self.label}, unmeasurable"
-        width_mm, height_mm = self.size_m * 1000
-        return f"{self.asset}, {self.label}, {self.distance_m:.2f} m away, {width_mm:.0f} x {height_mm:.0f} mm"
+        parts = [self.asset, self.label]
+        if self.distance_m is None or self.size_m is None or self.size_interval_m is None:
+            x, y = self.xyxy.reshape(2, 2).mean(axis=0)
+            return ", ".join([*parts, f"at pixel ({x:.0f}, {y:.0f}) of frame {self.frame}", "not measured"])
+        parts.append(f"{_with_interval(self.distance_m, self.distance_interval_m)} m away")
+        if self.length_m is not None and self.width_m is not None:
+            parts.append(f"{_in_mm(self.length_m, self.length_interval_m)} mm long")
+            parts.append(f"{_in_mm(self.width_m, self.width_interval_m)} mm wide")
+        else:
+            parts.append("{} by {} mm".format(*map(_in_mm, self.size_m, self.size_interval_m)))
+        if self.relief_m is not None:
+            sense = "deep" if self.relief_m < 0 else "high"
+            parts.append(f"{_in_mm(abs(self.relief_m), self.relief_interval_m)} mm {sense}")
+        return ", ".join(parts)
 
 
 @documented
@@ -80,18 +131,35 @@ class Asset:
 
     name: str
     status: Status
-    """Clean only if every frame set was usable and none showed a defect."""
+    """If all was seen and no defect found: "clean" if other defects were looked for too, else "nothing found"."""
     frames_inspected: int
     problems: tuple[Problem, ...] = ()
     """A defective asset can have them too: it may hold more defects than were found."""
+    looked_for: tuple[str, ...] | None = None
+    """The classes of defect that were looked for. Null if no detector says."""
+    other_defects_looked_for: bool = False
+    """Whether a detector that can notice an unknown kind of defect took part."""
+    m_per_px: float | None = None
+    """What one pixel spans on the asset, in its coarsest view. Null without a rig."""
+    unseen_share: float | None = None
+    """In its worst view, the share of the image where a defect could not have been seen."""
 
     @staticmethod
     def judged(name: str, defective: bool, frames_inspected: int, problems: Sequence[Problem]) -> "Asset":
-        status: Status = "defective" if defective else "not inspected" if problems else "clean"
+        status: Status = "defective" if defective else "not inspected" if problems else "nothing found"
         return Asset(name=name, status=status, frames_inspected=frames_inspected, problems=tuple(problems))
 
     def __str__(self) -> str:
-        return " ".join([f"{self.name}: {self.status}.", *(problem.reason for problem in self.problems)])
+        sentences = [f"{self.name}: {self.status}.", *(problem.reason for problem in self.problems)]
+        if self.status == "nothing found":
+            classes = ", ".join(self.looked_for) if self.looked_for else "the detector's own classes"
+            scale = "" if self.m_per_px is None else f", at {1000 * self.m_per_px:.2g} mm a pixel"
+            sentences.append(f"Looked only for {classes}{scale}.")
+        return " ".join(sentences)
+
+    def from_version_1(self) -> "Asset":
+        """Version 1 said "clean" on the word of a model of named classes."""
+        return replace(self, status="nothing found") if self.status == "clean" else self
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -119,7 +187,8 @@ class Alert:
 class Inspection:
     """The result of one run."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """A file of version 1 becomes version 2 when it is loaded."""
     title: str = "Inspection report"
     written: datetime
     finished: bool = True
@@ -149,12 +218,15 @@ class Inspection:
     def load(path: PathLike) -> "Inspection":
         """Read a `findings.json`."""
         try:
-            return _INSPECTION.validate_json(Path(path).read_bytes())
+            stored = _INSPECTION.validate_json(Path(path).read_bytes().removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:
             raise InputError(
-                f"{path} is damaged, or not a version 1 findings file ({first_fault(error)}). "
+                f"{path} is damaged, or not a findings file of version 1 or 2 ({first_fault(error)}). "
                 "Inspect again, or update Rigsight."
             ) from error
+        if stored.version == 1:
+            return replace(stored, version=2, assets=tuple(asset.from_version_1() for asset in stored.assets))
+        return stored
 
 
 _INSPECTION = TypeAdapter(Inspection)

@@ -14,7 +14,7 @@ MAX_VIEWS, MAX_CLOUDS, MAX_CROPS = 300, 40, 2000
 """A page with more would be too large to mail or to open on a phone. Every finding and asset is still listed."""
 
 _RANKS = {None: 0} | {severity: rank for rank, severity in enumerate(get_args(Severity), 1)}
-_STATUS_ORDER = ("defective", "not inspected", "clean")
+_STATUS_ORDER = ("defective", "not inspected", "nothing found", "clean")
 
 
 def _base64(content: bytes) -> str:

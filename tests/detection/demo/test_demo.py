@@ -18,7 +18,7 @@ def test_the_demo_goes_from_raw_photos_to_defects_near_the_truth(tmp_path):
     assert max(finding["error_m"] for finding in result["findings"]) < 0.012
 
     stored = json.loads((tmp_path / "findings.json").read_text())
-    assert [asset["status"] for asset in stored["assets"]] == ["defective", "defective", "clean", "defective"]
+    assert [asset["status"] for asset in stored["assets"]] == ["defective", "defective", "nothing found", "defective"]
     assert "Cabinet 4" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -114,7 +114,7 @@ def test_an_archive_survives_bad_recordings_and_resumes(run, faulty, sound, look
     Path("site/empty").mkdir()
     assert run("site").exit_code == 3
     first = found()
-    assert [asset.status for asset in first.assets] == ["defective", "not inspected", "clean", "not inspected"]
+    assert [asset.status for asset in first.assets] == ["defective", "not inspected", "nothing found", "not inspected"]
 
     looked_at.clear()
     save("site/b", sound.frames)

@@ -50,7 +50,11 @@ def assert_fused_on_the_asset(inspection, faulty, within_m):
 def test_a_tag_names_the_asset_and_lets_the_rig_move(inspect, faulty, faulty_after_move, sound):
     rules = Rules(tags={"assets": TAGS["assets"] | {14: "cabinet 14"}})
     inspection = inspect([faulty.frames, sound.frames, faulty_after_move.frames], rules)
-    assert statuses(inspection) == {"cabinet 12": "defective", "cabinet 13": "clean", "cabinet 14": "not inspected"}
+    assert statuses(inspection) == {
+        "cabinet 12": "defective",
+        "cabinet 13": "nothing found",
+        "cabinet 14": "not inspected",
+    }
     assert_fused_on_the_asset(inspection, faulty, within_m=0.006)
     assert not inspection.complete
 
@@ -73,7 +77,13 @@ def test_poses_that_name_no_frame_are_refused(inspect, faulty):
 
 @pytest.mark.parametrize(
     ("seen_in", "status"),
-    [("111", "defective"), ("0101", "defective"), ("100", "clean"), ("1001000", "clean"), ("001", "not inspected")],
+    [
+        ("111", "defective"),
+        ("0101", "defective"),
+        ("100", "nothing found"),
+        ("1001000", "nothing found"),
+        ("001", "not inspected"),
+    ],
 )
 def test_a_sighting_is_confirmed_ruled_out_or_left_open(inspect, faulty, scripted, seen_in, status):
     detector = scripted(*(faulty.seen[1] if mark == "1" else None for mark in seen_in))
@@ -89,14 +99,14 @@ def test_a_moving_rig_that_can_confirm_nothing_gives_no_all_clear(inspect, fault
 
 def test_equipment_leaves_an_asset_clean(inspect, faulty):
     inspection = inspect([faulty.frames], Rules(default={"equipment": True}))
-    assert (inspection.assets[0].status, len(inspection.findings), len(inspection.equipment)) == ("clean", 0, 3)
+    assert (inspection.assets[0].status, len(inspection.findings), len(inspection.equipment)) == ("nothing found", 0, 3)
 
 
 def test_only_an_asset_whose_every_frame_was_usable_is_clean(inspect, faulty, sound, darkened):
     dark = darkened(sound.frames)
     sources = {"a": [sound.frames], "b": [sound.frames, dark, dark], "c": [], "d": [faulty.frames, dark]}
     inspection = inspect(sources)
-    assert statuses(inspection) == {"a": "clean", "b": "not inspected", "c": "not inspected", "d": "defective"}
+    assert statuses(inspection) == {"a": "nothing found", "b": "not inspected", "c": "not inspected", "d": "defective"}
     [problem] = inspection.assets[1].problems
     assert (problem.cause, problem.first_frame, problem.last_frame, problem.frames) == ("dark", "1", "2", 2)
     assert inspection.assets[3].problems

@@ -55,5 +55,5 @@ def save_openvino(model: Any, card: ModelCard, xml: Path) -> None:
     model.set_rt_info(card.model_dump_json(), CARD_KEY)
     # The weights' checksum goes into the graph's file, and is known only once they are written.
     openvino.save_model(model, xml, compress_to_fp16=False)
-    model.set_rt_info(weights_checksum(xml), CHECKSUM_KEY)
+    model.set_rt_info(weights_checksum(xml.with_suffix(".bin").read_bytes()), CHECKSUM_KEY)
     openvino.save_model(model, xml, compress_to_fp16=False)

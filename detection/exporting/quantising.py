@@ -27,7 +27,7 @@ class _Node(NamedTuple):
 
 def _nodes(model: Any) -> tuple[dict[str, _Node], list[str]]:
     """An ONNX or OpenVINO graph's nodes by name, and those that give its outputs."""
-    if hasattr(model, "graph"):
+    if isinstance(model, load_library("onnx").ModelProto):
         maker = {output: node.name for node in model.graph.node for output in node.output} | {_INPUT: _INPUT}
         nodes = {node.name: _Node(node.op_type, [maker.get(i, "") for i in node.input]) for node in model.graph.node}
         return nodes, [maker[output.name] for output in model.graph.output]

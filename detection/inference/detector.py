@@ -1,8 +1,10 @@
 """A trained model, ready to find objects in images."""
 
+import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeGuard
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from detection.data.preprocessing import Size, fit_scale, network_input, scaled_
 from detection.detections import Detections
 from detection.inference.decoding import decode
 from detection.inference.libraries import is_installed
-from detection.inference.runtimes import Runtime, open_onnxruntime, open_openvino
+from detection.inference.runtimes import Runtime, Session, open_export
 from detection.inference.tiling import Window, detect_in_tiles
 from detection.views import Scope, View
 from stereo.formats.images import Image, filled_bits
@@ -53,9 +55,23 @@ def find_model_file(path: PathLike) -> Path:
     return file
 
 
+def _is_depth_map(image: object) -> "TypeGuard[DepthMap]":
+    if isinstance(image, np.ndarray):
+        return False
+    from stereo.depth import DepthMap  # This loads Numba, which plain photos need not wait for.
+
+    return isinstance(image, DepthMap)
+
+
+def _open_torch(network: "Network", card: ModelCard) -> tuple[Runtime, ModelCard]:
+    from detection.inference.torch_runtime import open_network
+
+    return open_network(network), card
+
+
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Finds objects in images. Make one with `Detector.load`; threads may share it."""
+    """Finds objects in images. Make one with `Detector.load`; threads may share it, and it pickles."""
 
     card: ModelCard
     runtime: str
@@ -75,8 +91,8 @@ class Detector:
         if runtime not in able:
             raise InputError(f"{file} runs on {' or '.join(able)}, not on {runtime}. Export it to a format that does.")
         if runtime != "torch":
-            run, card = (open_openvino if runtime == "openvino" else open_onnxruntime)(file, threads)
-            return cls(card, runtime, run)
+            session = open_export(file, runtime, threads)
+            return cls(session.card, runtime, session)
         with needs_extra("detect", "Or export the model where that extra is installed."):
             import torch
 
@@ -87,9 +103,7 @@ class Detector:
     @classmethod
     def from_network(cls, network: "Network", card: ModelCard) -> Self:
         """Run a copy of a live network."""
-        from detection.inference.torch_runtime import open_network
-
-        return cls(card, "torch", open_network(network))
+        return cls(card, "torch", Session(partial(_open_torch, copy.deepcopy(network), card)))
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -170,7 +184,7 @@ class Detector:
 
     def _pixels(self, image: "Image | DepthMap", bits: int | None) -> tuple[Image, int | None]:
         """Check the input, and settle one bit depth for all its tiles."""
-        pixels = np.asarray(getattr(image, "image", image))
+        pixels = np.asarray(image.image if _is_depth_map(image) else image)
         if pixels.dtype not in (np.uint8, np.uint16) or pixels.ndim not in (2, 3) or not pixels.size:
             raise InputError(
                 f"An image is a (height, width) or (height, width, 3) array of uint8 or uint16, "
@@ -185,7 +199,7 @@ class Detector:
                     "Give the sensor's with --bit-depth (bit_depth= in Python)."
                 )
             bits = bits or filled_bits(brightest)
-        if self.needs_depth and not isinstance(image, np.ndarray) and hasattr(image, "z_m"):
+        if self.needs_depth and _is_depth_map(image):
             return stereo_channels(image, bits), bits
         channels = pixels.shape[2] if pixels.ndim == 3 else 1
         if channels in (1, COLOUR_CHANNELS):

@@ -1,8 +1,10 @@
 """Running an export's graph. Each runtime takes one input image and returns the network's raw output."""
 
+import pickle
 import threading
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,25 @@ CARD_KEY = "rigsight"
 CHECKSUM_KEY = "rigsight_weights_crc32"
 
 
+class Session:
+    """An open model. It pickles as the means to open it again, weights included, so the file may have gone by then."""
+
+    def __init__(self, open_model: Callable[[], tuple[Runtime, ModelCard]]) -> None:
+        self._open_model = open_model
+        self._run, self.card = open_model()
+
+    def __call__(self, image: NDArray[np.uint8], least_score: float) -> Output:
+        return self._run(image, least_score)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As plain bytes, or a process pool would hold a file open for each of PyTorch's tensors.
+        return _reopen, (pickle.dumps(self._open_model),)
+
+
+def _reopen(pickled: bytes) -> Session:
+    return Session(pickle.loads(pickled))
+
+
 def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged, or not a model. Copy it again, or export it again.")
 
@@ -40,21 +61,31 @@ def _checked_card(text: str | None, input_shape: list[Any], path: Path) -> Model
     return card
 
 
-def weights_checksum(xml: Path) -> str:
+def weights_checksum(weights: bytes) -> str:
     """OpenVINO keeps weights in a second file, and would run those of another model without complaint."""
-    return str(zlib.crc32(xml.with_suffix(".bin").read_bytes()))
+    return str(zlib.crc32(weights))
 
 
-def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
+def open_export(path: Path, runtime: str, threads: int | None) -> Session:
+    if runtime == "onnxruntime":
+        return Session(partial(_open_onnxruntime, path, path.read_bytes(), threads))
+    weights = None
+    if path.suffix.lower() == ".xml":
+        if not path.with_suffix(".bin").is_file():
+            raise InputError(f"{path} has no {path.stem}.bin beside it. Copy the export's whole folder.")
+        weights = path.with_suffix(".bin").read_bytes()
+    return Session(partial(_open_openvino, path, path.read_bytes(), weights, threads))
+
+
+def _open_onnxruntime(path: Path, graph: bytes, threads: int | None) -> tuple[Runtime, ModelCard]:
     onnxruntime = load_library("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = 4
     # Idle threads that spin would take the cores that stereo matching needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    content = path.read_bytes()
     try:
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no other base.
         raise _damaged(path) from error
     text = session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
@@ -67,36 +98,37 @@ def open_onnxruntime(path: Path, threads: int | None) -> tuple[Runtime, ModelCar
     return run, card
 
 
-def open_openvino(path: Path, threads: int | None) -> tuple[Runtime, ModelCard]:
+def _open_openvino(path: Path, graph: bytes, weights: bytes | None, threads: int | None) -> tuple[Runtime, ModelCard]:
     core = load_library("openvino").Core()
-    core.set_property({"ENABLE_MMAP": False})  # Windows can't move or replace a mapped file.
-    is_onnx = path.suffix.lower() == ".onnx"
-    if not is_onnx and not path.with_suffix(".bin").is_file():
-        raise InputError(f"{path} has no {path.stem}.bin beside it. Copy the export's whole folder.")
     try:
-        model = core.read_model(path)
+        model = core.read_model(graph, weights or b"")
     except RuntimeError as error:
         raise _damaged(path) from error
 
     def stored(key: str) -> str | None:
-        place = ["framework", key] if is_onnx else [key]
+        place = ["framework", key] if weights is None else [key]
         return model.get_rt_info(place).astype(str) if model.has_rt_info(place) else None
 
     shape = [side.get_max_length() for entry in model.inputs for side in entry.partial_shape]
     card = _checked_card(stored(CARD_KEY), shape, path)
-    if not is_onnx and weights_checksum(path) != stored(CHECKSUM_KEY):
+    if weights is not None and weights_checksum(weights) != stored(CHECKSUM_KEY):
         raise InputError(f"{path.with_suffix('.bin')} is damaged, or from another export. Copy both files again.")
     # Where the processor has bfloat16, OpenVINO would use it unasked, and move boxes by pixels.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
     compiled = core.compile_model(model, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
-    own = threading.local()
+    own = _OwnRequest(compiled)
 
     def run(image: NDArray[np.uint8], _least_score: float) -> Output:
-        if not hasattr(own, "request"):
-            own.request = compiled.create_infer_request()
-            own.image = own.request.get_input_tensor().data[0]
         own.image[:] = image
         xyxy, scores = own.request.infer().to_tuple()
         return xyxy[0], scores[0]
 
     return run, card
+
+
+class _OwnRequest(threading.local):
+    """Each thread gets one when it first asks."""
+
+    def __init__(self, compiled: Any) -> None:
+        self.request = compiled.create_infer_request()
+        self.image = self.request.get_input_tensor().data[0]

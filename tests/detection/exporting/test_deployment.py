@@ -72,6 +72,19 @@ def test_threads_can_share_a_detector(exports, squares):
     assert [seen.xyxy.tolist() for seen in together] == [detector(image).xyxy.tolist() for image in images]
 
 
+@pytest.mark.parametrize(("format", "runtime"), [("run", "torch"), *RUNTIMES])
+def test_a_detector_pickles_with_its_weights(run, exports, squares, tmp_path, format, runtime):
+    source = (exports | {"run": run})[format]
+    (tmp_path / "copy").mkdir()
+    copy = (shutil.copytree if source.is_dir() else shutil.copy)(source, tmp_path / "copy" / source.name)
+    detector, image = Detector.load(copy, runtime=runtime), read_image(squares / "val" / "0.png")
+    expected, pickled = detector(image), pickle.dumps(detector)
+    shutil.rmtree(tmp_path / "copy")
+    again = pickle.loads(pickled)
+    assert (again.runtime, again.card) == (runtime, detector.card)
+    assert again(image).xyxy.tolist() == expected.xyxy.tolist() != []
+
+
 def test_an_export_runs_without_torch_and_without_telemetry(exports, squares, tmp_path):
     script = """
 import sys

@@ -10,7 +10,7 @@ import numpy as np
 from detection.findings import Finding, Inspection
 from detection.reporting.evidence import Evidence
 from detection.reporting.page import render_page
-from detection.reporting.pictures import DepthGrid, View, outline_in_rig
+from detection.reporting.pictures import DepthGrid, Overview, outline_in_rig
 from detection.reporting.tables import assets_csv, findings_csv
 from stereo.depth import PointCloud
 from stereo.support.errors import RigsightError
@@ -55,7 +55,7 @@ def write_output(inspection: Inspection, evidence: Evidence, output: PathLike) -
         raise UnsavedError(message, inspection) from error
 
 
-def _marked_cloud(view: View, grid: DepthGrid, findings: Mapping[str, Finding]) -> PointCloud:
+def _marked_cloud(view: Overview, grid: DepthGrid, findings: Mapping[str, Finding]) -> PointCloud:
     """A view's points, with a coloured rectangle around each finding."""
     parts = [grid.points_in_rig(view.photo)]
     for finding in (findings[key] for key in view.finding_ids):

@@ -8,7 +8,7 @@ import jinja2
 
 from detection.findings import Finding, Inspection, Severity
 from detection.reporting.evidence import Evidence
-from detection.reporting.pictures import View, outline_in_rig
+from detection.reporting.pictures import Overview, outline_in_rig
 
 MAX_VIEWS, MAX_CLOUDS, MAX_CROPS = 300, 40, 2000
 """A page with more would be too large to mail or to open on a phone. Every finding and asset is still listed."""
@@ -62,7 +62,7 @@ def render_page(inspection: Inspection, evidence: Evidence) -> str:
     )
 
 
-def _cloud(view: View, shown: list[tuple[int, Finding]]) -> dict[str, Any] | None:
+def _cloud(view: Overview, shown: list[tuple[int, Finding]]) -> dict[str, Any] | None:
     """What the script needs for a 3D view, in the camera's frame."""
     if view.grid is None:
         return None

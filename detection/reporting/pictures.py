@@ -1,7 +1,7 @@
 """The pictures that a report shows, compressed, so that a long run can keep them."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import cv2
@@ -18,16 +18,32 @@ CROP_SIDE_PX = 176
 CROP_CONTEXT = 1.9
 DEPTH_SPAN = 0.04
 """A crop's colours span this share of its distance, to either side."""
-VIEW_WIDTH_PX, PLAIN_VIEW_WIDTH_PX, CLOUD_WIDTH_PX = 1280, 640, 480
+OVERVIEW_SIDE_PX, CLOUD_WIDTH_PX, UNSEEN_SIDE_PX = 1024, 480, 256
+JPEG_BUDGET_BYTES = 80_000
+"""A busy photo gives up quality to stay near this, so that a run can keep one for every finding."""
+JPEG_QUALITIES = (80, 60, 40)
 UNKNOWN_GREY = 226
 
 
-def _jpeg(image: Image, width: int | None = None) -> bytes:
-    if width is not None and image.shape[1] > width:
-        height = max(1, round(image.shape[0] * width / image.shape[1]))
-        image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+def _shrunk(image: NDArray[Any], side_px: int) -> NDArray[Any]:
+    scale = side_px / max(image.shape[:2])
+    size = [max(1, round(scale * side)) for side in image.shape[1::-1]]
+    return image if scale >= 1 else cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def _jpeg(image: Image) -> bytes:
     bgr = cv2.cvtColor(to_rgb8(image), cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 82])[1].tobytes()
+    for quality in JPEG_QUALITIES:
+        content = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1]
+        if len(content) <= JPEG_BUDGET_BYTES:
+            break
+    return content.tobytes()
+
+
+def _mask_png(mask: NDArray[np.bool_] | None) -> bytes | None:
+    if mask is None or not mask.any():
+        return None
+    return cv2.imencode(".png", _shrunk(255 * mask.astype(np.uint8), UNSEEN_SIDE_PX))[1].tobytes()
 
 
 @dataclass(frozen=True)
@@ -35,7 +51,8 @@ class Crop:
     """A finding from close by, as JPEG files of its colour and its depth."""
 
     photo: bytes
-    depth: bytes
+    depth: bytes | None
+    """None without a rig."""
 
     @classmethod
     def of(cls, finding: Finding, image: Image, depth: DepthMap | None) -> Self:
@@ -54,7 +71,7 @@ class Crop:
         start, stop = np.round((corners - (left, top)) * CROP_SIDE_PX / side + [[-3], [2]]).astype(int).tolist()
         cv2.rectangle(photo, start, stop, (255, 196, 0), 2)
         cv2.rectangle(shaded, start, stop, (30, 30, 30), 1)
-        return cls(_jpeg(photo), _jpeg(shaded))
+        return cls(_jpeg(photo), None if depth is None else _jpeg(shaded))
 
 
 def _coloured(z_m: NDArray[Any], centre_m: float | None) -> NDArray[np.uint8]:
@@ -129,8 +146,8 @@ class DepthGrid:
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
-    """An asset from one viewpoint."""
+class Overview:
+    """A whole photo of an asset, from one viewpoint."""
 
     asset: str
     frame: str
@@ -139,15 +156,23 @@ class View:
     photo: bytes
     grid: DepthGrid | None = None
     finding_ids: tuple[str, ...] = ()
+    """The findings to mark on it."""
+    unseen: bytes | None = None
+    """A PNG file to stretch over the photo: white where a defect could not have been seen."""
 
     @classmethod
-    def of_image(cls, asset: str, frame: str, image: Image) -> Self:
-        return cls(asset=asset, frame=frame, size=image.shape[1::-1], photo=_jpeg(image, PLAIN_VIEW_WIDTH_PX))
+    def of_image(cls, asset: str, frame: str, image: Image, unseen: NDArray[np.bool_] | None = None) -> Self:
+        """Keep a photo. `unseen` may have any size, and is stretched over it."""
+        photo = _jpeg(_shrunk(image, OVERVIEW_SIDE_PX))
+        return cls(asset=asset, frame=frame, size=image.shape[1::-1], photo=photo, unseen=_mask_png(unseen))
 
     @classmethod
-    def of_depth(cls, asset: str, frame: str, depth: DepthMap) -> Self:
-        photo = _jpeg(depth.image, VIEW_WIDTH_PX)
-        return cls(asset=asset, frame=frame, size=depth.camera.image_size, photo=photo, grid=DepthGrid.of(depth))
+    def of_depth(cls, asset: str, frame: str, depth: DepthMap, unseen: NDArray[np.bool_] | None = None) -> Self:
+        """Keep a photo, and its depth for a 3D view."""
+        return replace(cls.of_image(asset, frame, depth.image, unseen), grid=DepthGrid.of(depth))
+
+
+View = Overview
 
 
 def outline_in_rig(finding: Finding) -> NDArray[np.float64] | None:

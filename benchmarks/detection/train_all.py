@@ -13,6 +13,7 @@ from plan import PLAN, Planned, open_data
 
 from detection.models import load_model
 from detection.training import train
+from detection.training.hardware import keep_freed_memory
 from stereo.support.files import write_file
 
 BY_NAME = {planned.name: planned for planned in PLAN}
@@ -26,6 +27,7 @@ def train_one(planned: Planned, data: Path, work: Path, device: str) -> dict:
     settings = planned.settings | {setting: work / name for setting, name in planned.uses.items()}
     epochs_now = []
     started = time.process_time()
+    keep_freed_memory()  # As the command does.
     run = train(source, folder, resume=folder.exists(), device=device, on_epoch=epochs_now.append, **settings)
     outside_epochs_s = time.process_time() - started - sum(epoch.cpu_s for epoch in epochs_now)
     return {

@@ -21,7 +21,7 @@ from stereo.capture import FrameSet, Recording
 from stereo.depth import DepthEstimator
 from stereo.formats.images import is_image_file, write_image
 from stereo.support.errors import InputError
-from stereo.support.files import PathLike, atomic_folder, refuse_existing, write_file
+from stereo.support.files import PathLike, atomic_folder, refuse_existing, refuse_inputs, write_file
 from stereo.support.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -127,6 +127,7 @@ def prepare(
         rectified: Whether the labels were drawn on rectified images, not on raw ones.
         bit_depth: The bits that the sensor fills in 16-bit frames, if the recording doesn't say.
     """
+    refuse_inputs(output, [labels, *(recording.folder for recording in recordings)])
     refuse_existing(output, overwrite=overwrite)
     reference, repairs = estimator.rectification.names[0], Repairs(list)
     places = [existing(labels)] if labels else [recording.folder.resolve() for recording in recordings]

@@ -62,8 +62,11 @@ def _fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor's pages back to the kernel, only to fault them in at the next step."""
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor's pages back to the kernel, only to fault them in at the next step.
+
+    It speeds up training on a CPU, but holds for the whole process and can't be undone, so only a program calls it.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
@@ -82,7 +85,6 @@ def open_hardware(device_name: str = "auto", *, float32: bool = False) -> Iterat
         torch.cuda.set_device(device)
     else:
         device = torch.device("cpu")
-        _keep_freed_memory()
     dtype = torch.float32 if float32 else _fastest_dtype(device)
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
     if joins:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,11 @@ from detection.training.learner import DivergedError, Learner
 from detection.training.losses import class_weights
 from detection.training.optimiser import Updater
 from detection.training.recipe import read_recipe
-from detection.training.run import Epoch, Run, resumed_recipe
+from detection.training.run import CHECKPOINT_NAME, Epoch, Run, resumed_recipe
 from detection.training.start import load_teacher, starting_network
 from detection.training.validation import calibrated, detect_all, score
 from stereo.support.errors import InputError
-from stereo.support.files import PathLike, refuse_existing
+from stereo.support.files import PathLike, claim_folder, refuse_existing, refuse_inputs
 from stereo.support.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -56,40 +57,59 @@ def train(
     once, at the end.
 
     Args:
-        resume: Go on from `output`'s last checkpoint, with the settings that it began with.
+        resume: Go on from `output`'s last checkpoint, with the settings that it began with. An interrupted
+            run also goes on when it is given the same settings again.
         float32: Do without mixed precision.
         on_epoch: Called with each epoch's figures, once its checkpoint is written.
         settings: The fields of `Recipe`, such as `model="edge", epochs=30, size=320`.
     """
     output = Path(output)
-    earlier, state = Run.load(output) if resume else (None, None)
-    recipe = resumed_recipe(earlier, settings) if earlier else read_recipe(settings)
-    if output.is_file():
-        raise InputError(f"{output} is a file. Give the name of a folder to write into.")
-    if {recipe.start, recipe.teacher} & {output.resolve(), output.resolve() / MODEL_NAME}:
-        raise InputError(f"{output} holds the model that this run learns from. Choose another folder to write into.")
-    refuse_existing(output, overwrite=overwrite or resume)
+    with (
+        open_hardware(device, float32=float32) as hardware,
+        # Whether it may be replaced depends on the run in it, which is safe to read only once it is claimed.
+        claim_folder(output, overwrite=True) if hardware.leads else nullcontext(),
+    ):
+        stored = _run_to_resume(output, settings, resume, overwrite) if hardware.leads else None
+        earlier, state = hardware.from_leader(stored) or (None, None)
+        recipe = resumed_recipe(earlier, settings) if earlier else read_recipe(settings)
+        if {recipe.start, recipe.teacher} & {output.resolve(), output.resolve() / MODEL_NAME}:
+            raise InputError(f"{output} holds the model that this run learns from. Choose another folder.")
+        source = None if isinstance(data, Dataset) else Path(data).resolve()
+        refuse_inputs(output, [source, recipe.images, recipe.start, recipe.teacher])
 
-    dataset = (
-        data if isinstance(data, Dataset) else load_dataset(data, images=recipe.images, bit_depth=recipe.bit_depth)
-    )
-    digest = _digest(dataset)
-    if earlier and earlier.data_digest != digest:
-        raise InputError(
-            f"The training images or labels have changed since {output} began, so it can't be resumed. "
-            f"Begin a new run from its weights with --start {output}."
+        dataset = (
+            data if isinstance(data, Dataset) else load_dataset(data, images=recipe.images, bit_depth=recipe.bit_depth)
         )
-    source = None if isinstance(data, Dataset) else Path(data).resolve()
-    if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
-        recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
-    run = earlier or Run(data=source, images=recipe.images, data_digest=digest, recipe=recipe)
-    if run.finished:
-        return run
-    with open_hardware(device, float32=float32) as hardware:
+        digest = _digest(dataset)
+        if earlier and earlier.data_digest != digest:
+            raise InputError(
+                f"The training images or labels have changed since {output} began, so it can't be resumed. "
+                f"Begin a new run from its weights with --start {output}, or replace it with --overwrite."
+            )
+        if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
+            recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
+        run = earlier or Run(data=source, images=recipe.images, data_digest=digest, recipe=recipe)
+        if run.finished:
+            return run
         trainer = _Trainer(run, dataset, output, hardware)
         if state:
             trainer.restore(state)
         return trainer.fit(on_epoch)
+
+
+def _run_to_resume(
+    output: Path, settings: dict[str, Any], resume: bool, overwrite: bool
+) -> tuple[Run, dict[str, Tensor] | None] | None:
+    """The run that was asked for, or else an interrupted one that these very settings began."""
+    if resume:
+        return Run.load(output)
+    if not overwrite and (output / CHECKPOINT_NAME).exists():
+        run, state = Run.load(output)
+        asked = read_recipe(settings)
+        if asked.model_copy(update={"model": asked.model or run.recipe.model}) == run.recipe:
+            return run, state
+    refuse_existing(output, overwrite=overwrite)
+    return None
 
 
 def _digest(dataset: Dataset) -> str:

@@ -1,14 +1,35 @@
-"""Let Ctrl-C end a live stream without losing the work done on it."""
+"""Ending early without losing work or leaving drafts."""
 
 import logging
 import signal
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import TypeVar
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+
+
+@contextmanager
+def terminating_like_ctrl_c() -> Iterator[None]:
+    """Treat SIGTERM, as from a service manager or `timeout`, like Ctrl-C. Left alone, it skips all cleaning up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        # A shell's background jobs ignore SIGINT, so raising that signal would not do.
+        on_ctrl_c = signal.getsignal(signal.SIGINT)
+        (on_ctrl_c if callable(on_ctrl_c) else signal.default_int_handler)(number, frame)
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def until_interrupted(items: Iterator[Item]) -> Iterator[Item]:

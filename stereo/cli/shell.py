@@ -11,11 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from stereo.support.errors import InputError, RigsightError
+from stereo.cli.interrupts import terminating_like_ctrl_c
+from stereo.support.errors import NOTICES, InputError, RigsightError
 from stereo.support.progress import stderr
 
 EXIT_FAILED = 1
 EXIT_NOT_INSPECTED = 3
+EXIT_RIG_UNFIT = 3
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON on stdout.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
@@ -37,7 +39,7 @@ def parsed(parse: Callable[[str], Any], text: str, option: str) -> Any:
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warns = record.levelno >= logging.WARNING and not hasattr(record, "is_notice")
+        warns = record.levelno >= logging.WARNING and record.name != NOTICES.name
         stderr.print("Warning: " * warns + record.getMessage())
 
 
@@ -50,7 +52,8 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
             logger.setLevel(logging.INFO)
             logger.addHandler(handler)
         try:
-            command(*args, **kwargs)
+            with terminating_like_ctrl_c():
+                command(*args, **kwargs)
         except (RigsightError, OSError) as error:
             names_file = isinstance(error, OSError) and error.filename
             stderr.print(f"Error: {error.filename}: {error.strerror}." if names_file else f"Error: {error}")  # type: ignore[union-attr]

@@ -1,6 +1,5 @@
 """How the kernels are compiled: once, into Numba's cache, and with a word to whoever is waiting."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +7,9 @@ import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
 
-__all__ = ["inlined", "kernel", "njit"]
+from stereo.support.errors import NOTICES
 
-logger = logging.getLogger(__name__)
+__all__ = ["inlined", "kernel", "njit"]
 
 _ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -47,8 +46,7 @@ class _Announcer(event.Listener):
         module = str(started.data["dispatcher"].py_func.__module__)
         if not self.announced and module.startswith(("stereo.", "detection.")):
             self.announced = True
-            # At this level it also shows in a program that has not set up logging.
-            logger.warning("Compiling for this processor. It takes some seconds, once.", extra={"is_notice": True})
+            NOTICES.warning("Compiling for this processor. It takes some seconds, once.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

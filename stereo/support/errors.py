@@ -1,9 +1,13 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import logging
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+NOTICES = logging.getLogger("stereo.notices")
+"""Explains a wait. Its records are warnings only so that they show where logging isn't set up."""
 
 
 class RigsightError(Exception):

@@ -7,6 +7,7 @@ import typer
 from detection.cli.options import BitDepthOption
 from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, Split
+from stereo.support.files import refuse_inputs
 from stereo.support.units import parse_length_m
 
 
@@ -33,6 +34,7 @@ def prepare(
     import detection.data
     import stereo
 
+    refuse_inputs(output, [rig])
     sources = [SourceOptions(folder=folder, split=split, camera=camera).connect() for folder in folders]
     made = detection.data.prepare(
         cast("list[stereo.Recording]", sources),

@@ -60,6 +60,7 @@ def train(
 ) -> None:
     """Train a detector on labelled images."""
     from detection import training
+    from detection.training.hardware import keep_freed_memory
 
     given: dict[str, Any] = {
         "model": model and model.lower(),
@@ -86,6 +87,7 @@ def train(
             training.recipe.read_recipe(settings)
         except InputError as error:
             raise typer.BadParameter(str(error)) from error
+    keep_freed_memory()
     run = training.train(data, output, resume=resume, overwrite=overwrite, device=device, float32=float32, **settings)
     if os.environ.get("RANK", "0") != "0":
         return

@@ -8,7 +8,7 @@ import typer
 
 from stereo.cli.shell import JsonFlag, OverwriteFlag, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
-from stereo.support.files import refuse_existing
+from stereo.support.files import atomic_file
 from stereo.support.units import parse_length_m
 
 if TYPE_CHECKING:
@@ -44,15 +44,18 @@ def calibrate(
     report = report or output.with_name(f"{output.stem}.report.html")
     if report.resolve() == output.resolve():
         raise typer.BadParameter("The report and the rig file need different paths.", param_hint="--report")
-    for path in (output, report):
-        refuse_existing(path, overwrite=overwrite)
 
-    with source.open(target) as frames:
+    # Both appear together at the end, so that a killed run leaves neither to block the next.
+    with (
+        source.open(target) as frames,
+        atomic_file(output, overwrite=overwrite, inputs=[source.folder]) as rig_draft,
+        atomic_file(report, overwrite=overwrite, inputs=[source.folder]) as report_draft,
+    ):
         observations = stereo.calibration.find_corners(frames, target)
-    calibration = stereo.calibration.calibrate(observations, lens.value, fixed=fix or ())
-    verdict = calibration.verdict if distance_m is None else calibration.verdict_at(distance_m)
-    calibration.save(output, overwrite=overwrite)
-    calibration.write_report(report, verdict=verdict, overwrite=overwrite)
+        calibration = stereo.calibration.calibrate(observations, lens.value, fixed=fix or ())
+        verdict = calibration.verdict if distance_m is None else calibration.verdict_at(distance_m)
+        calibration.save(rig_draft)
+        calibration.write_report(report_draft, verdict=verdict)
     result = _result(calibration, verdict) | {"rig": output, "report": report}
     show(result, _summary(result), as_json=as_json)
 

@@ -10,7 +10,7 @@ import typer
 from stereo.cli.ends import ENDS_OPTION, parse_ends
 from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
-from stereo.support.files import refuse_existing
+from stereo.support.files import refuse_existing, refuse_inputs
 from stereo.support.units import parse_length_m
 
 _FRAME_SETS = 8
@@ -38,6 +38,7 @@ def check(
     known_m = parsed(parse_length_m, tag or length or "", "--tag" if tag else "--length") if tag or length else None
     pixels = parse_ends(ends or [])
     if output:
+        refuse_inputs(output, [rig, source.folder])
         refuse_existing(output, overwrite=overwrite)
 
     from stereo import depth

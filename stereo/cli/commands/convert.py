@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from stereo.cli.shell import JsonFlag, OverwriteFlag, parsed, show
+from stereo.support.files import refuse_inputs
 from stereo.support.units import METRES_PER_UNIT, parse_length_m
 
 
@@ -30,13 +31,14 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Convert a calibration between the files of Rigsight, OpenCV, ROS and Kalibr."""
-    from stereo.formats.foreign import read_calibration, write_calibration
+    from stereo.formats.foreign.converting import calibration_files, read_calibration, write_calibration
 
     if to is None and output.suffix.lower() != ".json":
         raise typer.BadParameter("Say which format to write: opencv, ros or kalibr.", param_hint="--to")
     to = to or Format.RIGSIGHT
     unit_m = None if unit is None else METRES_PER_UNIT.get(unit.lower()) or parsed(parse_length_m, unit, "--unit")
     size = None if image_size is None else _parse_size(image_size)
+    refuse_inputs(output, calibration_files(*files))
     rig = read_calibration(*files, unit_m=unit_m, image_size=size, fisheye=fisheye, names=name or ())
     write_calibration(rig, output, to.value, overwrite=overwrite)
 

@@ -8,6 +8,7 @@ import typer
 
 from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
+from stereo.support.files import claim_folder
 from stereo.support.units import parse_length_m
 
 
@@ -49,7 +50,7 @@ def depth(
     from stereo.geometry import Rig
 
     estimator = DepthEstimator(Rig.load(rig), (near_m, far_m), preset=preset.value, cameras=use)
-    with source.open() as frame_sets:
+    with source.open() as frame_sets, claim_folder(output, overwrite=overwrite, inputs=[rig, source.folder]):
         maps = (estimator(frames).filled() if fill else estimator(frames) for frames in frame_sets)
         written = save_depth_maps(
             maps, output, depth_format=depth_format.value, mesh=mesh, count=frame_sets.count, overwrite=overwrite

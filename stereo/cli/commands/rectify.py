@@ -7,6 +7,7 @@ import typer
 
 from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, show
 from stereo.cli.sources import SourceOptions, takes_source
+from stereo.support.files import claim_folder
 
 
 @takes_source
@@ -30,7 +31,7 @@ def rectify(
 
     calibrated = Rig.load(rig)
     rectifier = Rectifier(calibrated, use or calibrated.names[:2])
-    with source.open() as frame_sets:
+    with source.open() as frame_sets, claim_folder(output, overwrite=overwrite, inputs=[rig, source.folder]):
         written = save_rectified(map(rectifier, frame_sets), output, count=frame_sets.count, overwrite=overwrite)
     rectification = rectifier.rectifications[0]
     retained = {name: rectification.retained(name) for name in rectification.names}

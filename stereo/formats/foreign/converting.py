@@ -34,7 +34,7 @@ def read_calibration(
     if unit_m is not None and not unit_m > 0:
         raise InputError(f"The unit must be a positive length, not {unit_m}.")
     documents = {}
-    for path in (file for given in paths for file in _files(Path(given))):
+    for path in calibration_files(*paths):
         text = read_text(path)
         with blaming(path, "Rigsight reads its own rig files and those of OpenCV, ROS and Kalibr."):
             documents[path] = parse_document(text)
@@ -56,6 +56,11 @@ def write_calibration(rig: Rig, path: PathLike, format: str, *, overwrite: bool 
         _WRITERS[format](rig.in_first_camera_frame(), Path(path), overwrite=overwrite)
     else:
         write_rig(rig, path, overwrite=overwrite)
+
+
+def calibration_files(*paths: PathLike) -> list[Path]:
+    """The files that `read_calibration` reads for these paths."""
+    return [file for given in paths for file in _files(Path(given))]
 
 
 def _files(path: Path) -> list[Path]:

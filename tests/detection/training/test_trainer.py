@@ -78,6 +78,19 @@ def test_a_run_killed_while_saving_resumes_to_the_same_weights(squares, tiny, in
     )
 
 
+def test_the_same_call_again_goes_on_with_an_interrupted_run(squares, tiny, interrupted):
+    epochs = []
+    train(squares, interrupted, epochs=4, on_epoch=epochs.append, **tiny)
+    assert [each.epoch for each in epochs] == [3, 4]
+    with pytest.raises(InputError, match="already exists"):
+        train(squares, interrupted, epochs=4, **tiny)
+
+
+def test_a_run_is_never_written_over_its_data(squares, tiny):
+    with pytest.raises(InputError, match="is the input"):
+        train(squares, squares, overwrite=True, **tiny)
+
+
 def test_resume_refuses_other_settings_and_other_data(squares, interrupted):
     with pytest.raises(InputError, match="began with epochs 4"):
         train(squares, interrupted, resume=True, epochs=8)

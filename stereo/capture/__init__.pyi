@@ -1,3 +1,4 @@
+from .adapting import as_source as as_source
 from .basler import BaslerSource as BaslerSource
 from .checkup import check_source as check_source
 from .fitting import fit_rig as fit_rig
@@ -6,6 +7,9 @@ from .frames import FrameSet as FrameSet
 from .listing import list_devices as list_devices
 from .live import Device as Device
 from .live import LiveSource as LiveSource
+from .origin import Origin as Origin
+from .origin import Unread as Unread
+from .poses import load_poses as load_poses
 from .recorder import Recorder as Recorder
 from .recorder import record as record
 from .recording import Recording as Recording

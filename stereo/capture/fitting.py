@@ -111,4 +111,4 @@ def _mirrored(frames: FrameSet, flips: Mapping[str, tuple[int, ...]]) -> FrameSe
             mirrored = readout.mirrored[0] != (1 in axes), readout.mirrored[1] != (0 in axes)
             info[name] = replace(info[name], readout=replace(readout, mirrored=mirrored))
     pattern = frames.pattern and flip(frames.pattern)
-    return FrameSet(flip(frames), key=frames.key, info=info, skew_s=frames.skew_s, clock=frames.clock, pattern=pattern)
+    return frames.replace(flip(frames), info=info, pattern=pattern)

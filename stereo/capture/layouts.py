@@ -1,6 +1,5 @@
 """Find the cameras and views in a folder that some other program wrote."""
 
-import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,47 +8,47 @@ from pathlib import Path
 
 from stereo.capture import naming
 from stereo.capture.naming import SAY_WHICH, View
-from stereo.formats.images import is_image_file
+from stereo.capture.origin import Inventory
+from stereo.formats.media import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from stereo.formats.media import is_image_file, is_litter, is_video_file, walk
 from stereo.support.errors import InputError
 
-log = logging.getLogger(__name__)
-
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
 ONLY_CAMERA = "camera"
 MAX_NESTING = 3
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Either views made of image files, or one video a camera."""
+    """Views made of image files, and takes made of one video a camera."""
 
     names: tuple[str, ...]
     views: list[View] = field(default_factory=list)
-    videos: dict[str, Path] = field(default_factory=dict)
+    takes: list[dict[str, Path]] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for files in (*(view.files for view in self.views), *self.takes) for path in files.values()]
 
 
 def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
     """Work out from names alone which file shows which view from which camera.
 
     Args:
-        one_camera: Every image in the folder comes from one device, whatever its name.
+        one_camera: Every image and video in the folder comes from one device, whatever its name.
     """
     if folder.is_file():
-        if not (is_image_file(folder) or _is_video(folder)):
-            raise InputError(f"{folder} is not an image or a video. Give the folder that holds the images.")
-        return _videos({ONLY_CAMERA: folder}) if _is_video(folder) else _paired(folder, {ONLY_CAMERA: _stems([folder])})
+        return one_camera_layout(folder)
     entries = _entries(folder)
     images = [path for path in entries if is_image_file(path)]
-    videos = [path for path in entries if _is_video(path)]
-    if one_camera and images:
-        return _paired(folder, {ONLY_CAMERA: _stems(images)})
+    videos = [path for path in entries if is_video_file(path)]
+    if one_camera and (images or videos):
+        return one_camera_layout(folder)
     subfolders = {path.name: own for path in entries if path.is_dir() and (own := _images_below(path))}
     subfolders = {label: own for label, own in subfolders.items() if not naming.is_result(label)}
     placed = [label for label in subfolders if naming.role_of(label) or re.match(r"(?i)cam(era)?[ _-]?\d", label)]
     if len(placed) > 1:
         return _folder_a_camera(folder, subfolders, placed)
     if cameras := naming.sort_by_camera(images):
-        _report_unused(images, [path for own in cameras.values() for path in own])
         return _paired(folder, cameras)
     if videos and len(videos) >= len(images):
         return _video_a_camera(folder, videos)
@@ -65,8 +64,30 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
     inner = [path for path in entries if path.is_dir() and not path.is_symlink()]
     if len(subfolders) == 1 or len(inner) == 1:
         return find_layout(folder / next(iter(subfolders)) if subfolders else inner[0], one_camera=one_camera)
-    raise InputError(
-        f"{folder} holds no images or videos. Give a recording, a folder with a subfolder or a video for each "
+    raise _nothing_in(folder)
+
+
+def one_camera_layout(folder: Path) -> Layout:
+    """The photos and videos in a folder or, if it has none of its own, all below it."""
+    own = _entries(folder) if folder.is_dir() else [folder]
+    files = list(filter(_is_readable, own)) or list(filter(_is_readable, walk(folder) if folder.is_dir() else []))
+    if not files:
+        raise _nothing_in(folder)
+    images = list(filter(is_image_file, files))
+    views = naming.pair({ONLY_CAMERA: _below_common_folder(images)}) if images else []
+    return Layout((ONLY_CAMERA,), views, [{ONLY_CAMERA: path} for path in files if is_video_file(path)])
+
+
+def _is_readable(path: Path) -> bool:
+    return (is_image_file(path) or is_video_file(path)) and not path.is_dir()
+
+
+def _nothing_in(folder: Path) -> InputError:
+    unread = Inventory(folder).unread([], "")
+    return InputError(
+        f"Nothing in {folder} can be read as a source. {unread[0]}"
+        if unread
+        else f"{folder} holds no images or videos. Give a recording, a folder with a subfolder or a video for each "
         "camera, or a folder of files such as left01.png and right01.png."
     )
 
@@ -79,9 +100,9 @@ def layout_from_patterns(folder: Path, patterns: Mapping[str, str]) -> Layout:
         for path in paths:
             if owners.setdefault(path, name) != name:
                 raise InputError(f"{path} fits the patterns of both {owners[path]!r} and {name!r}. Narrow them.")
-    if not any(map(_is_video, owners)):
+    if not any(map(is_video_file, owners)):
         return _paired(folder, {name: _below_common_folder(paths) for name, paths in found.items()}, patterns)
-    if len(owners) > len(found) or not all(map(_is_video, owners)):
+    if len(owners) > len(found) or not all(map(is_video_file, owners)):
         raise InputError(f"The patterns must give each camera in {folder} either images or exactly one video.")
     return _videos({name: path for path, name in owners.items()})
 
@@ -93,19 +114,15 @@ def _matches(folder: Path, name: str, pattern: str) -> list[Path]:
         paths = _images_below(whole)
     else:
         candidates = [whole] if whole.is_file() else sorted(base.glob(str(whole.relative_to(base))))
-        paths = [path for path in candidates if is_image_file(path) or _is_video(path)]
+        paths = [path for path in candidates if is_image_file(path) or is_video_file(path)]
     if not paths:
         raise InputError(f"No image or video in {folder} fits {pattern!r}, the pattern of camera {name!r}.")
     return paths
 
 
 def _entries(folder: Path) -> list[Path]:
-    shown = [path for path in folder.iterdir() if not path.name.startswith((".", "__", "@"))]
+    shown = [path for path in folder.iterdir() if not is_litter(path.name)]
     return sorted(shown, key=lambda path: naming.natural_order(path.name))
-
-
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
 
 
 def _images_below(folder: Path) -> list[Path]:
@@ -128,11 +145,6 @@ def _below_common_folder(paths: Sequence[Path]) -> dict[Path, str]:
     return {path: "_".join(path.with_suffix("").parts[depth:]) for path in paths}
 
 
-def _report_unused(images: Sequence[Path], used: Sequence[Path]) -> None:
-    if unused := sorted(set(images) - set(used)):
-        log.warning("Left out %d image(s) whose names fit no camera, such as %s.", len(unused), unused[0])
-
-
 def _paired(folder: Path, files: Mapping[str, Mapping[Path, str]], labels: Mapping[str, str] | None = None) -> Layout:
     views = naming.pair(files, labels)
     if len(files) > 1 and all(len(view.files) == 1 for view in views):
@@ -149,8 +161,6 @@ def _folder_a_camera(folder: Path, subfolders: Mapping[str, list[Path]], labels:
         if layout := _folder_a_view(folder, subfolders):
             return layout
         raise InputError(f"{folder} holds several sets of images ({', '.join(subfolders)}). Give one of them.")
-    if others := [label for label in subfolders if label not in labels]:
-        log.warning("Left out the subfolder(s) %s of %s. Name cameras with --camera.", ", ".join(others), folder)
     cameras = naming.name_cameras(labels)
     if sum(map(bool, map(naming.role_of, cameras))) > len({*map(naming.role_of, cameras)} - {None}):
         if not {"left", "right"} <= set(labels):
@@ -169,7 +179,6 @@ def _folder_a_view(folder: Path, subfolders: Mapping[str, list[Path]]) -> Layout
             files.setdefault(name, {})[next(iter(own))] = label
     if not files:
         return None
-    _report_unused([path for own in subfolders.values() for path in own], [p for own in files.values() for p in own])
     return _paired(folder, {name: files[label] for name, label in naming.name_cameras(files).items()})
 
 
@@ -187,4 +196,4 @@ def _video_a_camera(folder: Path, videos: Sequence[Path]) -> Layout:
 
 
 def _videos(videos: dict[str, Path]) -> Layout:
-    return Layout(tuple(videos), videos=videos)
+    return Layout(tuple(videos), takes=[videos])

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from stereo.capture.frames import FrameInfo
+from stereo.geometry import Pose
 from stereo.support.errors import InputError, first_fault
 
 MANIFEST = "recording.json"
@@ -15,6 +16,23 @@ VERSION = 1
 
 # One part of a path on any system: no separator, and neither hidden nor a way up.
 FileName = Annotated[str, Field(pattern=r'^[^\x00-\x1f<>:"/\\|?*.][^\x00-\x1f<>:"/\\|?*]*$', max_length=200)]
+
+
+def _rigid(matrix: list[tuple[float, ...]]) -> list[tuple[float, ...]]:
+    if matrix[3:] != [(0, 0, 0, 1)]:
+        raise ValueError("each matrix needs four rows, of which the last is 0, 0, 0, 1")
+    Pose.from_matrix(matrix)
+    return matrix
+
+
+PoseMatrix = Annotated[list[tuple[float, float, float, float]], AfterValidator(_rigid)]
+
+
+class PoseFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1]
+    asset_from_rig: dict[str, PoseMatrix]
 
 
 class Manifest(BaseModel):
@@ -29,6 +47,8 @@ class Entry(BaseModel):
     clock: str | None = None
     pattern: bool = False
     dropped: int = 0  # sets lost since the recording began
+    captured: AwareDatetime | None = None
+    asset_from_rig: PoseMatrix | None = None
     cameras: dict[str, FrameInfo]
 
 

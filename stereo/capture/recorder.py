@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
 
-from stereo.capture.frames import FrameSet
+from stereo.capture.frames import FrameInfo, FrameSet, deep_images
 from stereo.capture.manifest import INDEX, MANIFEST, Entry, Manifest, image_path, read_index, read_manifest
 from stereo.capture.naming import natural_order
 from stereo.capture.source import Source
@@ -73,7 +74,9 @@ class Recorder:
                 clock=frames.clock,
                 pattern=frames.pattern is not None,
                 dropped=dropped,
-                cameras=frames.info,
+                captured=frames.captured and frames.captured.astimezone(frames.captured.tzinfo),
+                asset_from_rig=frames.asset_from_rig.matrix.tolist() if frames.asset_from_rig else None,
+                cameras=_with_bit_depth(frames),
             )
             manifest = Manifest(cameras={name: dict(self._settings.get(name, {})) for name in frames})
         except ValidationError as error:
@@ -158,6 +161,11 @@ class Recorder:
                 with suppress(OSError):
                     draft.unlink()
             raise
+
+
+def _with_bit_depth(frames: FrameSet) -> dict[str, FrameInfo]:
+    deep = [name for name in deep_images(frames) if frames.info[name].bit_depth is None]
+    return frames.info | {name: replace(frames.info[name], bit_depth=frames.stated_bit_depth) for name in deep}
 
 
 def _own_copy(name: str, image: Image) -> PngRows:

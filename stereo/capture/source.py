@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -10,6 +10,9 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from stereo.capture.frames import FrameSet
+from stereo.capture.origin import Origin, Unread
+from stereo.capture.poses import posed
+from stereo.geometry import Pose
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Source(ABC):
     names: tuple[str, ...]
     live: bool = False  # frames come as they happen, and can't be read again
     count: int | None = None  # the most frame sets that it yields, if known in advance
+    posed: bool = False  # its sets carry poses, though some may lack one
     orphans: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # by key, the cameras that a stored view lacks
 
     @abstractmethod
@@ -39,6 +43,15 @@ class Source(ABC):
     @cached_property
     def losses(self) -> Losses:
         return Losses()
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin()
+
+    @property
+    def unread(self) -> Sequence[Unread]:
+        """What looked like input but gave no whole frame set. It is complete once iteration has ended."""
+        return ()
 
     @property
     def settings(self) -> Mapping[str, Mapping[str, Any]]:
@@ -65,6 +78,16 @@ class Source(ABC):
         """The same source, ending after `count` sets."""
         return _Stepped(self, lambda sets: islice(sets, count), min(count, self.count or count))
 
+    def with_poses(self, poses: Mapping[str, Pose]) -> "Source":
+        """The same source, with `asset_from_rig` by frame key in place of any that it stores.
+
+        Raises:
+            InputError: No key is a frame set's. A source that can't know its keys ahead raises when it ends.
+        """
+        source = _Stepped(self, lambda sets: posed(sets, poses, self.origin.name or "the source"), self.count)
+        source.posed = bool(poses)
+        return source
+
     def close(self) -> None:  # noqa: B027
         """Release the cameras."""
 
@@ -81,8 +104,16 @@ Step = Callable[[Iterator[FrameSet]], Iterator[FrameSet]]
 class _Stepped(Source):
     def __init__(self, source: Source, step: Step, count: int | None) -> None:
         self._source, self._step = source, step
-        self.names, self.live, self.count = source.names, source.live, count
-        self.losses, self.orphans = source.losses, source.orphans
+        self.live, self.count, self.posed = source.live, count, source.posed
+        self.losses, self.orphans, self.origin = source.losses, source.orphans, source.origin
+
+    @property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._source.names
+
+    @property
+    def unread(self) -> Sequence[Unread]:
+        return self._source.unread
 
     def __iter__(self) -> Iterator[FrameSet]:
         return self._step(iter(self._source))

@@ -31,4 +31,4 @@ def split_frames(frames: FrameSet, split: str) -> FrameSet:
     """Turn one device's frame set into a pair."""
     [(name, info)] = frames.info.items()
     halves = split_image(frames[name], split, info.path or f"The image of camera {name!r}")
-    return FrameSet(halves, key=frames.key, info=dict.fromkeys(HALVES, info), skew_s=0.0, clock="device")
+    return frames.replace(halves, info=dict.fromkeys(HALVES, info), skew_s=0.0, clock="device")

@@ -1,6 +1,5 @@
 """Frame sets from one video file a camera."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,21 +7,21 @@ from pathlib import Path
 import cv2
 
 from stereo.capture.frames import FrameInfo, FrameSet
+from stereo.capture.origin import Unread, warn_of
 from stereo.capture.source import Losses
 from stereo.capture.sync import Frame, Synchroniser
 from stereo.capture.video_lag import WINDOW_FRAMES, Motion, find_lag
 from stereo.support.errors import InputError
 
-log = logging.getLogger(__name__)
-
 
 class _Video(Iterator[Frame]):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, upright: bool = False) -> None:
         self.path = path
         # Absolute, so that FFmpeg never takes the start of a name for a protocol.
         self._capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
             raise InputError(f"{path} is damaged, or not a video that FFmpeg reads. Copy or convert it again.")
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, float(upright))
         self.stated_length = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
         self.rate_hz = max(1.0, self._capture.get(cv2.CAP_PROP_FPS))
         self.read, self.motion = 0, Motion()
@@ -56,9 +55,16 @@ def _refuse_lag(first: _Video, *others: _Video) -> None:
             )
 
 
-def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]:
-    """Pair frames by their times from the start, so that a frame missing from one file shifts nothing."""
-    videos = {name: _Video(path) for name, path in paths.items()}
+def read_videos(
+    paths: Mapping[str, Path], losses: Losses, unread: list[Unread] | None = None, *, upright: bool = True
+) -> Iterator[FrameSet]:
+    """Pair frames by their times from the start, so that a frame missing from one file shifts nothing.
+
+    Args:
+        unread: Gets the videos that end early or have frames left over. By default they are only logged.
+        upright: Apply the rotation tag. Geometry needs the sensor's own orientation.
+    """
+    videos = {name: _Video(path, upright) for name, path in paths.items()}
     pairs = Synchroniser(list(videos), losses, 0.45 / max(video.rate_hz for video in videos.values()), "video")
     delivered = 0
     with suppress(StopIteration):  # The shortest video has ended.
@@ -73,17 +79,19 @@ def read_videos(paths: Mapping[str, Path], losses: Losses) -> Iterator[FrameSet]
                     _refuse_lag(*videos.values())
                 yield frames
     _refuse_lag(*videos.values())
+    found = []
     for video in videos.values():
         for _ in video:
             pass
         # Some containers only estimate their length.
         if video.read < max(1, 0.98 * video.stated_length - 1):
-            log.warning("%s ends after %d of its %d frames.", video.path, video.read, video.stated_length)
+            reason = f"It ends after {video.read} of its {video.stated_length} frames. Copy it again."
+            found.append(Unread(video.path, reason))
+        if video.read > delivered:
+            reason = f"{video.read - delivered} of its {video.read} frames have no partner in the other videos."
+            found.append(Unread(video.path, reason))
     losses.dropped = max(losses.dropped, max(video.read for video in videos.values()) - delivered)
-    if losses.dropped:
-        log.warning(
-            "%d moment(s) are missing from some of the videos (%s). Frames are paired by their time from the start, "
-            "which is right only if the videos started together.",
-            losses.dropped,
-            ", ".join(f"{video.path.name}: {video.read} frames" for video in videos.values()),
-        )
+    if unread is None:
+        warn_of(found)
+    else:
+        unread += found

@@ -26,7 +26,7 @@ SIMULATED_POSES = 60
 
 # The options that each kind of source takes, besides --frames.
 _OPTIONS_OF = {
-    "folder": {"split", "camera"},
+    "folder": {"split", "camera", "bit_depth"},
     "basler": {"rate", "max_skew", "timeout", "trigger", "projector", "link_gbps", *SETTING_OPTIONS},
     "uvc": {"rate", "max_skew", "timeout", "split", "resolution"},
     "simulate": set(),
@@ -55,6 +55,9 @@ class SourceOptions:
     ] = None
     camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER. Repeat for each camera.")] = None
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None
+    bit_depth: Annotated[
+        int | None, typer.Option(min=8, max=16, help="The bits that the sensor fills in 16-bit files.")
+    ] = None
     basler: Annotated[Repeated, _option("NAME=SERIAL", "A Basler camera. Repeat for each camera.")] = None
     uvc: Annotated[Repeated, _option("NAME=ID", "A webcam, as `stereo devices` lists it. Repeat for each.")] = None
     simulate: Annotated[bool, typer.Option("--simulate", help="Use the simulated rig of `stereo simulate`.")] = False
@@ -78,12 +81,13 @@ class SourceOptions:
     projector: Annotated[str | None, _option("LINE", "Basler: the output that lights a pattern, for depth.")] = None
     link_gbps: Annotated[float | None, typer.Option(min=0.01, help="Basler: the speed of the computer's port.")] = None
 
-    def open(self, board: "Board | None" = None) -> "Source":
+    def open(self, board: "Board | None" = None, *, one_camera: bool = False) -> "Source":
         """Open the source, for a `with` block. Ctrl-C ends live cameras' sets.
 
         Given a `board`, live cameras and the simulator yield only the views worth calibrating on.
+        With `one_camera`, all the files of a folder are one camera's.
         """
-        source = self.connect(board)
+        source = self.connect(board, one_camera=one_camera)
         if source.live:
             source = source.through(until_interrupted)
         if board is not None and self.folder is None:
@@ -94,14 +98,20 @@ class SourceOptions:
             log.info("Reading the cameras until you press Ctrl-C.")
         return source.take(self.frames) if self.frames else source
 
-    def connect(self, board: "Board | None" = None) -> "Source":
+    def connect(self, board: "Board | None" = None, *, one_camera: bool = False) -> "Source":
         """Open the source itself, without `frames` applied. The simulator shows `board`, or else cabinets."""
         from stereo import capture
 
         match self._kind():
             case "folder":
                 cameras = by_name(self.camera, "--camera")
-                return capture.Recording(self.folder or "", split=self.split, cameras=cameras)
+                return capture.Recording(
+                    self.folder or "",
+                    split=self.split,
+                    cameras=cameras,
+                    one_camera=one_camera,
+                    bit_depth=self.bit_depth,
+                )
             case "basler":
                 serials = by_name(self.basler, "--basler")
                 try:

@@ -1,5 +1,6 @@
 """Image files, as RGB or grey arrays of uint8 or uint16."""
 
+import io
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,12 @@ from typing import Any
 import cv2
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 from numpy.typing import NDArray
 
+from stereo.formats.media import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from stereo.formats.media import is_decoded
+from stereo.formats.media import is_image_file as is_image_file
 from stereo.formats.png import PngRows
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, atomic_file, write_file
@@ -18,12 +23,9 @@ Image = NDArray[Any]
 """(height, width) grey or (height, width, 3) RGB; uint8 or uint16."""
 
 MAX_FILE_MB = 2048
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"})
-
-
-def is_image_file(path: Path) -> bool:
-    """Tell by its name whether a file is an image, and not litter such as macOS's `._photo.jpg`."""
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+WRITTEN_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"})
+# A JPEG decoder reads a few bytes ahead, so without these a file that lacks only its end marker would seem cut.
+_READ_AHEAD = bytes(16)
 
 
 def check_image_file(path: PathLike) -> None:
@@ -37,33 +39,52 @@ def check_image_file(path: PathLike) -> None:
 
 
 def read_image(path: PathLike, *, upright: bool = False, grey: bool = False) -> Image:
-    """Read an image with its bit depth kept.
+    """Read an image in any format that Pillow or OpenCV knows, with its bit depth kept. Of several pages, the first.
 
     Args:
         upright: Apply the EXIF orientation, as labelling tools do. Geometry needs the sensor's own orientation.
         grey: Leave the colour out, which halves the time of reading a JPEG file.
     """
+    check_image_file(path)
+    encoded = Path(path).read_bytes()
+    try:
+        image = _decode_quickly(encoded, upright, grey)
+        image = _decode_any(encoded, upright, grey) if image is None else image
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.") from error
+    if image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{path} holds {image.dtype} pixels. Save it with 8 or 16 unsigned bits a channel.")
+    return image
+
+
+def _decode_quickly(encoded: bytes, upright: bool, grey: bool) -> Image | None:
+    """OpenCV is the faster, and alone keeps 16-bit colour. Unlike imread, imdecode fails on a truncated JPEG."""
     flags = (
         cv2.IMREAD_ANYDEPTH | (0 if grey else cv2.IMREAD_ANYCOLOR) | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
     )
-    check_image_file(path)
-    encoded = np.fromfile(path, np.uint8)
     try:
-        # Unlike imread, imdecode fails on a truncated JPEG, and leaves non-Latin paths to Python.
-        image = cv2.imdecode(encoded, flags)
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image is not None and image.ndim == 3 else image
     except cv2.error:
-        image = None
-    if image is None:
-        raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.")
-    if image.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"{path} holds {image.dtype} pixels. Save it with 8 or 16 unsigned bits a channel.")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
+        return None
+
+
+def _decode_any(encoded: bytes, upright: bool, grey: bool) -> Image:
+    with PIL.Image.open(io.BytesIO(encoded + _READ_AHEAD * encoded.startswith(b"\xff\xd8"))) as opened:
+        if not is_decoded(opened):
+            raise ValueError(f"{opened.format} is no format of photos")
+        image = PIL.ImageOps.exif_transpose(opened) if upright else opened
+        if image.mode.startswith("I;16"):
+            return np.array(image).astype(np.uint16)
+        if image.mode in ("I", "F"):
+            return np.array(image)
+        return np.array(image.convert("L" if grey or image.mode in ("1", "L", "LA") else "RGB"))
 
 
 def encode_image(image: Image, suffix: str) -> bytes:
     """Encode an image in the format that a suffix such as `.png` names."""
-    if suffix.lower() not in IMAGE_SUFFIXES:
-        raise InputError(f"{suffix!r} is not an image format. Use one of {', '.join(sorted(IMAGE_SUFFIXES))}.")
+    if suffix.lower() not in WRITTEN_SUFFIXES:
+        raise InputError(f"{suffix!r} is not an image format. Use one of {', '.join(sorted(WRITTEN_SUFFIXES))}.")
     if image.dtype != np.uint8 and suffix.lower() in {".bmp", ".jpeg", ".jpg", ".webp"}:
         raise InputError(f"{suffix} files can't hold {image.dtype} pixels. Use .png or .tif.")
     return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image)[1].tobytes()

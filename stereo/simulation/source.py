@@ -28,4 +28,5 @@ class SimulatedSource(Source):
                 name: render(scene, camera, noise=self._noise, seed=first_seed + number)
                 for number, (name, camera) in enumerate(self.rig.items())
             }
-            yield FrameSet({name: view.image for name, view in views.items()}, key=f"{index:06d}"), scene, views
+            images = {name: view.image for name, view in views.items()}
+            yield FrameSet(images, key=f"{index:06d}", origin=self.origin), scene, views

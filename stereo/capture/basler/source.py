@@ -114,7 +114,7 @@ class BaslerSource(LiveSource):
             # A set triggered ahead for a slow reader would be stale by the time it is read.
             frames = self._take(fresh=fresh, fire_ahead=not self._rate_hz and reader_s < QUICK_READER_S)
             fresh, yielded_at = False, time.perf_counter()
-            yield frames
+            yield frames.replace(origin=self.origin)
             reader_s = time.perf_counter() - yielded_at
 
     def from_now(self) -> Iterator[FrameSet]:

@@ -74,7 +74,7 @@ class UvcSource(LiveSource):
     def __iter__(self) -> Iterator[FrameSet]:
         self._stream.discard()
         while self._readers:
-            frames = self._stream.take(self._timeout_s)
+            frames = self._stream.take(self._timeout_s).replace(origin=self.origin)
             yield split_frames(frames, self._split) if self._split else frames
         raise CaptureError("The cameras are closed. Read them inside the `with` block.")
 

@@ -69,7 +69,7 @@ def test_a_missing_file_is_reported_and_shifts_nothing(tmp_path, caplog):
     assert contents(recording) == [[1, 101], [10, 110], [11, 111]]
     assert [frames.key for frames in recording] == ["1", "10", "11"]
     assert (recording.orphans, recording.losses.dropped) == ({"2": ("right",)}, 1)
-    assert "2 lacks right" in caplog.text
+    assert "left2.png: It has no partner from 'right'" in caplog.text
     assert contents(recording.with_incomplete())[1] == [2]
 
 
@@ -85,7 +85,7 @@ def test_three_cameras_and_results_beside_them(tmp_path, caplog):
     others = pairs("depth_cam_color_{}.png", "disparity_{}.png") | {"board.png": 0}
     lay_out(tmp_path, pairs("stereo_l_{}.png", "stereo_r_{}.png") | others)
     assert Recording(tmp_path).names == ("left", "right", "depth_cam_color")
-    assert "Left out 4 image(s)" in caplog.text
+    assert "4 file(s) were not read" in caplog.text
 
 
 def test_lettered_cameras_keep_their_letters_and_order(tmp_path):
@@ -179,7 +179,7 @@ def test_videos_pair_by_time_and_report_what_is_left_over(tmp_path, caplog):
     recording = Recording(tmp_path)
     assert reds(recording) == reds(recording) == [[0, 0], [2, 2], [4, 4], [6, 6]]
     assert (recording.names, recording.losses.dropped) == (("left", "right"), 4)
-    assert "rig_left.mkv: 4 frames" in caplog.text
+    assert "rig_right.mkv: 4 of its 8 frames have no partner" in caplog.text
 
 
 def film_by_hand(folder, seed, starts, frames=150):

@@ -1,4 +1,4 @@
-"""Alerts over MQTT, delivered at least once."""
+"""Alerts for a control room, delivered at least once over MQTT or HTTP."""
 
 import lazy_loader
 

@@ -1,29 +1,29 @@
-"""Where alerts go, and how to connect there safely."""
+"""An MQTT broker as the place where alerts go."""
 
 import os
 import ssl
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
-from urllib.parse import quote, unquote, urlsplit
+from importlib import import_module
+from typing import ClassVar, Self
+from urllib.parse import unquote, urlsplit
 
+from detection.alerts.security import is_loopback, secret_lines, verifying_context
+from detection.alerts.sink import Deliver, Station
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
 USERNAME_VARIABLE = "RIGSIGHT_MQTT_USERNAME"
 PASSWORD_VARIABLE = "RIGSIGHT_MQTT_PASSWORD"
 DEFAULT_PORTS = {"mqtts": 8883, "mqtt": 1883}
-LOOPBACK_HOSTS = {"localhost", "127.0.0.1", "::1"}
-
-
-def topic_level(name: str) -> str:
-    """Percent-encode a name into one topic level, so that it can't hold a separator or a wildcard."""
-    return quote(name, safe="") or "%00"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Broker:
     """An MQTT 5 broker. Build one with `from_url`."""
+
+    kind: ClassVar[str] = "mqtt"
+    batch_size: ClassVar[int] = 100
 
     host: str
     port: int
@@ -31,6 +31,9 @@ class Broker:
     tls: ssl.SSLContext | None
     username: str | None = field(repr=False)
     password: str | None = field(repr=False)
+
+    def __post_init__(self) -> None:
+        import_module("detection.alerts.mqtt")  # Names a missing extra now, and not on the thread that delivers.
 
     @classmethod
     def from_url(cls, url: str, *, ca_file: PathLike | None = None, credentials_file: PathLike | None = None) -> Self:
@@ -59,14 +62,23 @@ class Broker:
             raise InputError("The topic prefix after the broker's host can't hold + or #, or start with $.")
 
         username, password = _credentials(credentials_file)
-        if parts.scheme == "mqtt" and (ca_file or (password and parts.hostname not in LOOPBACK_HOSTS)):
+        if parts.scheme == "mqtt" and (ca_file or (password and not is_loopback(parts.hostname))):
             given = "a certificate authority would go unused" if ca_file else "the password would travel in the clear"
             raise InputError(f"mqtt:// is not encrypted, so {given}. Use mqtts://.")
-        tls = _verifying_context(ca_file) if parts.scheme == "mqtts" else None
+        tls = verifying_context(ca_file) if parts.scheme == "mqtts" else None
         return cls(host=parts.hostname, port=port, prefix=prefix, tls=tls, username=username, password=password)
 
+    @property
+    def address(self) -> str:
+        return f"{self.host}:{self.port}/{self.prefix}"
+
+    def open(self, station: Station) -> AbstractContextManager[Deliver]:
+        from detection.alerts.mqtt import connect
+
+        return connect(self, station)
+
     def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
+        return f"the broker {self.host}:{self.port}"
 
 
 def _credentials(path: PathLike | None) -> tuple[str | None, str | None]:
@@ -75,15 +87,5 @@ def _credentials(path: PathLike | None) -> tuple[str | None, str | None]:
         if password and not username:
             raise InputError(f"{PASSWORD_VARIABLE} is set, but {USERNAME_VARIABLE} is not. Set both.")
         return username, password
-    try:
-        username, password = filter(str.strip, Path(path).read_text(encoding="utf-8-sig").splitlines())
-    except ValueError:
-        raise InputError(f"{path} must hold two lines of UTF-8 text: the user name, then the password.") from None
+    username, password = secret_lines(path, 2, "two lines: the user name, then the password")
     return username.strip(), password
-
-
-def _verifying_context(ca_file: PathLike | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=ca_file and os.fspath(ca_file))
-    except OSError as error:
-        raise InputError(f"{ca_file} is absent, or holds no certificate. Give a certificate in PEM form.") from error

@@ -1,4 +1,4 @@
-"""Deliver alerts while the broker and the inspector are killed: python benchmarks/inspection/outages.py
+"""Deliver alerts while the broker and the inspector are killed: python benchmarks/alerts/outages.py
 
 The inspector works through an archive in its own process. Its detector marks 25 spots in each recording.
 """

@@ -1,10 +1,7 @@
 import json
 import logging
-import runpy
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import unquote
 
@@ -13,37 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stereo
-from detection.alerts.broker import topic_level
-from detection.alerts.spool import Spool
-from detection.inspection import Alert, Alerts, Broker, Problem, Rules, SpoolError
+from detection.alerts.message import percent_encoded
+from detection.inspection import Alert, Broker, Problem, Rules, SpoolError
 from stereo.capture import record
 
 SECRET = "correct horse"
 ALERT = Alert.of_problem("1", "cabinet 12", Problem(cause="dark", reason="Too dark."))
-
-
-@pytest.fixture(scope="module")
-def servers(benchmarks):
-    return SimpleNamespace(**runpy.run_path(benchmarks / "mosquitto.py"))
-
-
-@pytest.fixture
-def broker(servers, tmp_path):
-    with servers.Mosquitto(tmp_path) as broker:
-        yield broker
-
-
-@pytest.fixture
-def room(servers, broker):
-    with servers.ControlRoom(broker) as room:
-        yield room
-
-
-@pytest.fixture
-def connect(tmp_path, monkeypatch):
-    monkeypatch.delenv("RIGSIGHT_MQTT_USERNAME", raising=False)
-    monkeypatch.delenv("RIGSIGHT_MQTT_PASSWORD", raising=False)
-    return lambda broker, **options: Alerts(broker, station="line 1", spool=tmp_path / "spool.sqlite", **options)
 
 
 def test_defects_gaps_and_verdicts_arrive_once_and_equipment_never(
@@ -62,13 +34,14 @@ def test_defects_gaps_and_verdicts_arrive_once_and_equipment_never(
     assert [alert["id"] for alert in first[:2]] == [finding.id for finding in inspection.findings]
     assert [alert["id"] for alert in second] == [alert["id"] for alert in first]
     assert first[0]["text"].startswith("bay #3+4, condensation, 0.")
+    assert {alert["version"] for alert in first} == {2}
     assert "too dark" in first[2]["detail"]["reason"]
     assert "plant/north/line%201/alerts/bay%20%233%2B4/finding" in dict(room.messages)
 
 
 @given(st.text(min_size=1))
 def test_any_name_is_one_plain_topic_level(name):
-    level = topic_level(name)
+    level = percent_encoded(name)
     assert unquote(level) == name
     assert level.isprintable()
     assert not set(level) & set("/+#$")
@@ -81,7 +54,7 @@ def test_alerts_outlast_an_unreachable_broker_and_the_run(servers, broker, room,
     servers.wait_until(lambda: f"Can't deliver to the broker 127.0.0.1:{broker.port}" in caplog.text)
     alerts.close(patience_s=0)
     assert alerts.waiting == 1
-    assert "the next run with this broker sends them" in caplog.text
+    assert f"the next run with the broker 127.0.0.1:{broker.port} sends them" in caplog.text
 
     broker.start()
     with connect(broker.url) as alerts:
@@ -108,20 +81,9 @@ def test_the_heart_beats_and_a_killed_inspector_leaves_its_will(servers, broker,
     assert servers.wait_until(lambda: room.states[-1] == "lost")
 
 
-def test_no_alert_is_lost_when_broker_and_inspector_are_killed(benchmarks):
-    result = json.loads(subprocess.check_output([sys.executable, benchmarks / "outages.py", "--alerts", "200"]))
+def test_no_alert_is_lost_when_broker_and_inspector_are_killed(alert_benchmarks):
+    result = json.loads(subprocess.check_output([sys.executable, alert_benchmarks / "outages.py", "--alerts", "200"]))
     assert (result["alerts"], result["lost"], result["repeats_with_another_id"]) == (200, 0, 0)
-
-
-def test_a_full_spool_refuses_and_keeps_what_it_has(tmp_path):
-    spool, stored = Spool(tmp_path / "spool.sqlite", limit_bytes=2**16), 0
-    with pytest.raises(SpoolError, match="reached its limit"):
-        while True:
-            spool.put(str(stored), "topic", bytes(1000))
-            stored += 1
-    assert 30 < len(spool) == stored < 66
-    spool.remove(number for number, _, _ in spool.waiting(0, 20))
-    spool.put("new", "topic", bytes(1000))
 
 
 def test_a_full_spool_still_lets_the_report_be_written(broker, connect, inspect, faulty, tmp_path):
@@ -131,16 +93,6 @@ def test_a_full_spool_still_lets_the_report_be_written(broker, connect, inspect,
         inspect({f"cabinet {number}": [faulty.frames] for number in range(4)}, alerts=alerts)
     alerts.close(patience_s=0)
     assert len(json.loads((tmp_path / "out" / "findings.json").read_bytes())["findings"]) == 12
-
-
-def test_a_version_1_spool_opens_and_another_file_is_left_alone(tmp_path):
-    kept = shutil.copy(Path(__file__).parent / "spool-v1.sqlite", tmp_path)
-    [(_, topic, payload)] = Spool(kept).waiting(0, 9)
-    assert (topic, json.loads(payload)["id"]) == ("rigsight/line%201/alerts/cabinet%2012/not-inspected", "1")
-    (tmp_path / "notes.txt").write_text("my notes " * 100)
-    with pytest.raises(SpoolError, match="not a database"):
-        Spool(tmp_path / "notes.txt")
-    assert (tmp_path / "notes.txt").read_text() == "my notes " * 100
 
 
 @pytest.fixture(scope="module")

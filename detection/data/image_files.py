@@ -1,7 +1,6 @@
 """Finding images on disk, and what their headers say."""
 
 import operator
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,11 +12,13 @@ import PIL.Image
 
 from detection.boxes import Boxes
 from detection.data.preprocessing import Size
-from stereo.formats.images import IMAGE_SUFFIXES, check_image_file
+from stereo.capture.origin import Unread, left_out, more_pages
+from stereo.formats.headers import has_more_pages
+from stereo.formats.images import check_image_file
+from stereo.formats.media import IMAGE_SUFFIXES, is_image_file, walk
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
-MAX_FILES = 2_000_000
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -28,18 +29,19 @@ def existing(path: PathLike) -> Path:
 
 
 def list_files(root: Path) -> list[Path]:
-    """Every file below a folder in a fixed order, without hidden ones and archive litter."""
-    found: list[Path] = []
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        here = Path(folder)
-        if here.is_symlink() and any(here.samefile(parent) for parent in here.parents):
-            subfolders.clear()
-            continue
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
-        found += [here / name for name in sorted(names) if not name.startswith(".")]
-        if len(found) > MAX_FILES:
-            raise InputError(f"{root} holds more than {MAX_FILES:,} files. Give the data set's own folder.")
-    return found
+    """Every file below a folder in a fixed order, without litter, and any subfolder that can't be listed."""
+    return list(walk(root))
+
+
+def unread_among(files: Iterable[Path], used: Iterable[Path]) -> list[Unread]:
+    """Name what looks like a photo or a video among `files` but is not `used`, and used images with further pages."""
+    taken = dict.fromkeys(used)
+    further = [more_pages(path) for path in taken if is_image_file(path) and has_more_pages(path)]
+    return left_out(files, taken, _why_unused) + further
+
+
+def _why_unused(path: Path) -> str:
+    return "It was left out." if is_image_file(path) else "It is no photo. Save its frames as images."
 
 
 def swap_folder(path: Path, old: str, new: str) -> Path:

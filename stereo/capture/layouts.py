@@ -15,6 +15,7 @@ from stereo.support.errors import InputError
 
 ONLY_CAMERA = "camera"
 MAX_NESTING = 3
+_NUMBERED_CAMERA = re.compile(r"(?i)cam(era)?[ _-]?\d|image_\d\d?$")  # The latter are KITTI's.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
         return one_camera_layout(folder)
     subfolders = {path.name: own for path in entries if path.is_dir() and (own := _images_below(path))}
     subfolders = {label: own for label, own in subfolders.items() if not naming.is_result(label)}
-    placed = [label for label in subfolders if naming.role_of(label) or re.match(r"(?i)cam(era)?[ _-]?\d", label)]
+    placed = [label for label in subfolders if naming.role_of(label) or _NUMBERED_CAMERA.match(label)]
     if len(placed) > 1:
         return _folder_a_camera(folder, subfolders, placed)
     if cameras := naming.sort_by_camera(images):
@@ -55,10 +56,10 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
     if len(subfolders) > 1 and sum(map(len, subfolders.values())) > len(images):
         return _folder_a_view(folder, subfolders) or _folder_a_camera(folder, subfolders, list(subfolders))
     if images:
-        if naming.numbers_may_tell_cameras(images):
+        if naming.may_hide_cameras(images):
             raise InputError(
                 f"The names in {folder}, such as {images[0].name} and {images[1].name}, don't show which number "
-                f"is the camera. {SAY_WHICH} If one camera took them all, give it the pattern '*'."
+                f"or word is the camera. {SAY_WHICH} If one camera took them all: --camera camera='*'."
             )
         return _paired(folder, {ONLY_CAMERA: _stems(images)})
     inner = [path for path in entries if path.is_dir() and not path.is_symlink()]
@@ -150,8 +151,9 @@ def _paired(folder: Path, files: Mapping[str, Mapping[Path, str]], labels: Mappi
     if len(files) > 1 and all(len(view.files) == 1 for view in views):
         examples = " and ".join(str(next(iter(own))) for own in list(files.values())[:2])
         raise InputError(
-            f"The cameras in {folder} share no view: names such as {examples} have no number in common. "
-            "Give images of the same moment the same number. Pairing them by order could slip without a sign."
+            f"The cameras in {folder} share no view: names such as {examples} have no number in common, nor "
+            "times within 5 ms. Give images of the same moment the same number. "
+            "Pairing them by order could slip without a sign."
         )
     return Layout(tuple(files), views)
 

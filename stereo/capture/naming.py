@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stereo.capture.timestamps import as_one_number, come_in_bunches, find_stamp, moments
 from stereo.support.errors import InputError
 
 Token = str | int
@@ -25,6 +26,11 @@ _CAMERA_WORDS = {"cam", "camera"}
 _RESULTS = {"conf", "confidence", "corners", "depth", "disp", "disparity", "gt", "mask", "masks", "preview"}
 _TOKEN = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\dA-Za-z_]+")
 MAX_CAMERAS_BY_NUMBER = 8
+_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+# Basler's and FLIR's have eight digits. The pylon Viewer writes MODEL__SERIAL__DATE_TIME_NUMBER.
+_SERIAL = re.compile(rf"(?<=__)\d{{8}}(?=__)|(?<!\d)(?!{_DATE})[1-9]\d{{7}}(?!\d)")
+_VIEWER = re.compile(r".*__\d{8}__\d{8}_\d{9}_(\d+)")
+_LEAST_SERIAL = 10_000
 
 SAY_WHICH = (
     "Say which files are whose: --camera left='*_a.png' --camera right='*_b.png' "
@@ -98,8 +104,12 @@ def pair(files: Mapping[str, Mapping[Path, str]], labels: Mapping[str, str] | No
         views = [View(text if stems[text] == 1 else path.name, {name: path}) for path, text in own.items()]
         return sorted(views, key=lambda view: natural_order(view.key))
     words = {name: {path: _words(text) for path, text in own.items()} for name, own in files.items()}
-    varying = {name: _without_camera(own, (labels or {}).get(name, name)) for name, own in words.items()}
-    best = max(words, varying, key=_shared_views)
+    readings = [words, {name: _without_camera(own, (labels or {}).get(name, name)) for name, own in words.items()}]
+    if times := moments(files):
+        readings.append(_as_first_of_moment(words, times))
+    best = max(readings, key=_shared_views)
+    if 2 * _shared_views(best) <= sum(map(len, words.values())):
+        best = max(best, {name: _without_serial(own) for name, own in files.items()}, key=_shared_views)
     views_by_key: dict[Key, View] = {}
     for name, own_words in best.items():
         for path, parts in own_words.items():
@@ -117,6 +127,30 @@ def pair(files: Mapping[str, Mapping[Path, str]], labels: Mapping[str, str] | No
 def _shared_views(words: Mapping[str, Mapping[Path, list[str]]]) -> int:
     seen = Counter(key for own in words.values() for key in {tuple(map(_token, parts)) for parts in own.values()})
     return sum(cameras for cameras in seen.values() if cameras > 1)
+
+
+def _as_first_of_moment(
+    words: Mapping[str, Mapping[Path, list[str]]], times: Mapping[str, Mapping[Path, int]]
+) -> dict[str, dict[Path, list[str]]]:
+    """Give the files of each moment the words of the first camera that has one."""
+    first: dict[int, list[str]] = {}
+    return {
+        name: {path: first.setdefault(times[name][path], parts) for path, parts in own.items()}
+        for name, own in words.items()
+    }
+
+
+def _without_serial(texts: Mapping[Path, str]) -> dict[Path, list[str]]:
+    """Keep the numbers in one camera's names, but for a long one that they all share, which is no date."""
+    if all(map(_VIEWER.fullmatch, texts.values())) and len({text.rpartition("_")[0] for text in texts.values()}) == 1:
+        return {path: [text.rpartition("_")[2]] for path, text in texts.items()}
+    numbers = {path: re.findall(r"\d+", text) for path, text in texts.items()}
+    shared = set.intersection(*map(set, numbers.values())) if numbers else set()
+    serials = {number for number in shared if int(number) >= _LEAST_SERIAL and not re.fullmatch(_DATE, number)}
+    # In the start of a name such as 1767609070_0001, a long number is a time.
+    serials -= {number for number in serials if (stamp := find_stamp(number)) and stamp.time}
+    kept = {path: [number for number in own if serials and number not in serials] for path, own in numbers.items()}
+    return {path: kept[path] or _words(text) for path, text in texts.items()}
 
 
 def _without_camera(words: Mapping[Path, list[str]], label: str) -> dict[Path, list[str]]:
@@ -158,6 +192,13 @@ def _by_camera_number(stem: str) -> tuple[str, str] | None:
     return (f"cam{found[1]}", _cut(stem, *found.span())) if found else None
 
 
+def _by_serial(stem: str) -> tuple[str, str] | None:
+    found = _SERIAL.search(stem)
+    if found is None or not re.search(r"\d", rest := _cut(stem, *found.span())):
+        return None
+    return found[0], stem if _VIEWER.fullmatch(stem) else rest
+
+
 def _by_words(stem: str) -> tuple[str, str] | None:
     label = "_".join(word for word in tokens(stem) if isinstance(word, str))
     numbers = "_".join(re.findall(r"\d+", stem))
@@ -173,7 +214,7 @@ def sort_by_camera(paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
     paths = [path for path in paths if not is_result(path.stem)] or paths
     sideways = {"left", "middle", "right"}
     readings = [_by_role(sideways, 0), _by_role(sideways, -1), _by_camera_number]
-    readings += [_by_role({"top", "bottom"}, 0), _by_words]
+    readings += [_by_role({"top", "bottom"}, 0), _by_serial, _by_words]
     if not any(re.fullmatch(r"im([2-9]|\d\d+)", path.stem) for path in paths):
         readings.append(_middlebury)
     sortings = [_sort_by(reading, paths) for reading in readings]
@@ -187,12 +228,19 @@ def _sort_by(reading: Reading, paths: Sequence[Path]) -> dict[str, dict[Path, st
         if found := reading(path.stem):
             groups[found[0]][path] = found[1]
     keys = {label: set(map(tokens, own.values())) for label, own in groups.items()}
+    if len(groups) > 1 and (times := moments(groups)):
+        keys = {label: {(count,) for count in own.values()} for label, own in times.items()}
     seen = Counter(key for own in keys.values() for key in own)
     most = max(map(len, keys.values()), default=0)
 
     def is_camera(label: str) -> bool:
         shared = sum(seen[key] > 1 for key in keys[label])
-        return label in ("left", "right") or 2 * shared > most or (shared > 0 and reading is not _by_words)
+        if reading is _by_serial:  # Or else the long number counts the views.
+            return len(groups) <= min(most, MAX_CAMERAS_BY_NUMBER) or all(
+                map(_VIEWER.fullmatch, groups[label].values())
+            )
+        says_so = label in ("left", "right") or (reading is _by_camera_number and len(keys[label]) > 1)
+        return says_so or 2 * shared > most or (shared > 0 and reading is not _by_words)
 
     cameras = name_cameras(filter(is_camera, groups))
     # camera_1.png to camera_20.png are twenty views, not twenty cameras.
@@ -201,14 +249,17 @@ def _sort_by(reading: Reading, paths: Sequence[Path]) -> dict[str, dict[Path, st
     return {name: groups[label] for name, label in cameras.items()}
 
 
-def numbers_may_tell_cameras(paths: Sequence[Path]) -> bool:
-    """Whether names such as `001_0.png`, `001_1.png`, `002_0.png`... run through every view for a few values."""
-    numbers = {tuple(token for token in tokens(path.stem) if isinstance(token, int)) for path in paths}
-    if len({len(row) for row in numbers}) != 1:
-        return False
-    for column in range(len(next(iter(numbers)))):
-        values = {row[column] for row in numbers}
-        others = {row[:column] + row[column + 1 :] for row in numbers}
-        if 2 <= len(values) <= MAX_CAMERAS_BY_NUMBER and len(others) > 1 and len(values) * len(others) == len(paths):
-            return True
-    return False
+def may_hide_cameras(paths: Sequence[Path]) -> bool:
+    """Whether most names have a twin that differs in one part, which takes few values, as `7_0` and `7_1` do."""
+    stems = [path.stem for path in paths if not is_result(path.stem)]
+    names = {tokens(as_one_number(stem)) for stem in stems}
+    for length in {len(name) for name in names}:
+        alike = [name for name in names if len(name) == length]
+        for at in range(length):
+            rests = Counter(name[:at] + name[at + 1 :] for name in alike)
+            twinned = [name for name in alike if rests[name[:at] + name[at + 1 :]] > 1]
+            few = len({name[at] for name in twinned}) <= MAX_CAMERAS_BY_NUMBER
+            counts_views = len({tuple(part for part in rest if isinstance(part, int)) for rest in rests}) > 1
+            if few and counts_views and 2 * len(twinned) > len(names):
+                return True
+    return come_in_bunches(stems)

@@ -5,7 +5,7 @@ import logging
 import os
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,11 +27,13 @@ class Origin:
         name: A recording's folder or file name. None for cameras and arrays.
         folder: That folder or file, as an absolute path.
         signature: The same for as long as a recording's files are unchanged, and unique for any other source.
+        files: Those that the source reads, which no output may replace. A frame set's origin leaves them out.
     """
 
     name: str | None = None
     folder: Path | None = None
     signature: str = field(default_factory=lambda: uuid.uuid4().hex)
+    files: tuple[Path, ...] = field(default=(), repr=False, compare=False)
 
 
 UNKNOWN_ORIGIN = Origin(signature="")
@@ -61,34 +63,43 @@ class Inventory:
         self._root = path
         self._files = list(walk(path)) if path.is_dir() else [path]
         self.kinds = {file: kind for file in self._files if (kind := kind_of(file))}
+        inputs = sorted(file for file in self._files if file in self.kinds or file.name in _DESCRIPTIONS)
+        states = ((file.relative_to(path).as_posix(), file.stat()) for file in inputs if file.exists())
+        summary = tuple((name, state.st_size, state.st_mtime_ns) for name, state in states)
+        self._signature = hashlib.blake2b(repr(summary).encode(), digest_size=8).hexdigest()
 
-    def origin(self) -> Origin:
-        states = []
-        for file in sorted(file for file in self._files if file in self.kinds or file.name in _DESCRIPTIONS):
-            if file.exists():
-                state = file.stat()
-                states.append((file.relative_to(self._root).as_posix(), state.st_size, state.st_mtime_ns))
+    def origin(self, used: Iterable[Path] = ()) -> Origin:
         folder = Path(os.path.abspath(self._root))  # noqa: PTH100  A link keeps its own name.
-        return Origin(folder.name, folder, hashlib.blake2b(repr(tuple(states)).encode(), digest_size=8).hexdigest())
+        files = (*used, *(self._root / name for name in sorted(_DESCRIPTIONS) if (self._root / name).is_file()))
+        return Origin(folder.name, folder, self._signature, files)
 
     def unread(self, used: Iterable[Path], reason: str) -> list[Unread]:
         """Name all but the `used` files. `reason` is for those that could have been read, and lie beside these."""
         taken = set(used)
-        folders, twins = {path.parent for path in taken}, {path.with_suffix("") for path in taken}
-        found = []
-        for path in (path for path in self._files if path not in taken):
-            if (kind := self.kinds.get(path)) is None:
-                if path.is_dir():
-                    found.append(Unread(path, "This folder can't be listed. Check its permissions."))
-            elif kind is Kind.UNREADABLE:
-                # A camera may save each photo twice, raw and as JPEG.
-                if path.with_suffix("") not in twins:
-                    found.append(Unread(path, "This format can't be read. Convert it to PNG, TIFF, JPEG or MP4."))
-            elif path.parent in folders:
-                found.append(Unread(path, reason))
-            else:
-                found.append(Unread(path, "Its folder is no camera's. Give that folder by itself, or move it away."))
-        return found
+        folders = {path.parent for path in taken}
+        elsewhere = "Its folder is no camera's. Give that folder by itself, or move it away."
+        return left_out(self._files, taken, lambda path: reason if path.parent in folders else elsewhere)
+
+
+def left_out(files: Iterable[Path], used: Collection[Path], why: Callable[[Path], str]) -> list[Unread]:
+    """Name the photos, videos, recordings and closed folders among `files` that are not `used`.
+
+    Args:
+        why: Gives the reason for a file that could have been read.
+    """
+    others = {path: kind_of(path) for path in files if path not in used}
+    # A camera may save each photo twice, raw and as JPEG.
+    twins = {path.with_suffix("") for path in used} if Kind.UNREADABLE in others.values() else set()
+    found = []
+    for path, kind in others.items():
+        if kind is Kind.UNREADABLE:
+            if path.with_suffix("") not in twins:
+                found.append(Unread(path, "This format can't be read. Convert it to PNG, TIFF, JPEG or MP4."))
+        elif kind is not None:
+            found.append(Unread(path, why(path)))
+        elif path.is_dir():
+            found.append(Unread(path, "This folder can't be listed. Check its permissions."))
+    return found
 
 
 def more_pages(path: Path) -> Unread:

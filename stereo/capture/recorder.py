@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -19,7 +19,7 @@ from stereo.capture.source import Source
 from stereo.formats.images import Image, check_image
 from stereo.formats.png import PngRows
 from stereo.support.errors import CaptureError, InputError, first_fault
-from stereo.support.files import PathLike, refuse_existing, write_file
+from stereo.support.files import Inputs, PathLike, claim_folder, write_file
 
 QUEUE_BYTES = 256 * 2**20
 QUEUE_SETS = 64
@@ -34,6 +34,7 @@ class Recorder:
         settings: Each camera's settings, to keep with the images.
         compress: Make smaller files, more slowly. Both kinds are lossless PNG.
         overwrite: Replace an earlier recording, once the first new set is at hand. Other files stay.
+        inputs: The files and folders that the sets come from, which are never replaced.
 
     Attributes:
         written: The number of finished sets.
@@ -46,9 +47,11 @@ class Recorder:
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         compress: bool = False,
         overwrite: bool = False,
+        inputs: Inputs = (),
     ) -> None:
         self.folder = Path(folder)
-        refuse_existing(self.folder, overwrite=overwrite)
+        self._held = ExitStack()
+        self._held.enter_context(claim_folder(self.folder, overwrite=overwrite, inputs=inputs))
         self.written = 0
         self._settings = settings or {}
         self._compress = compress
@@ -56,7 +59,7 @@ class Recorder:
         self._queued = 0
         self._highest_key: list[tuple[int, str]] = []
         self._queue: deque[Future[None]] = deque()
-        self._writers = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "recorder")
+        self._writers = self._held.enter_context(ThreadPoolExecutor(min(4, os.cpu_count() or 1), "recorder"))
 
     def write(self, frames: Mapping[str, Image], *, dropped: int = 0) -> None:
         """Queue a set, and wait only if the queue is full.
@@ -98,10 +101,8 @@ class Recorder:
 
     def close(self) -> None:
         """Wait until every queued set is finished."""
-        try:
+        with self._held:
             self._finish_all()
-        finally:
-            self._writers.shutdown()
 
     def __enter__(self) -> Self:
         return self
@@ -178,7 +179,8 @@ def record(
 ) -> int:
     """Write a source, or any frame sets, to a recording, and return how many sets it holds."""
     source = sets if isinstance(sets, Source) else None
-    with Recorder(folder, settings=source.settings if source else None, compress=compress, overwrite=overwrite) as out:
+    settings, inputs = (source.settings, (source.origin.folder, *source.origin.files)) if source else ({}, ())
+    with Recorder(folder, settings=settings, compress=compress, overwrite=overwrite, inputs=inputs) as out:
         for frames in sets:
             out.write(frames, dropped=source.losses.dropped if source else 0)
     return out.written

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from stereo.capture.origin import Inventory, Unread, more_pages, warn_of
 from stereo.capture.poses import check_keys, posed, stored_poses
 from stereo.capture.source import Source
 from stereo.capture.splitting import HALVES, check_split, split_frames, split_image
+from stereo.capture.timestamps import find_stamp, listed_files, listed_times
 from stereo.capture.video import count_video_sets, read_videos
 from stereo.formats.headers import capture_time, has_more_pages
 from stereo.formats.images import Image, read_image
@@ -82,7 +84,6 @@ class Recording(Source):
         check_bit_depth(bit_depth)
         # Before anything is read, so that the signature never vouches for what came later.
         inventory = Inventory(self.folder)
-        self.origin = inventory.origin()
         self._split, self._grey, self._upright, self._declared_bits = split, False, one_camera, bit_depth
         self._entries: dict[str, Entry] = {}
         self._settings: Mapping[str, Mapping[str, Any]] = {}
@@ -102,7 +103,7 @@ class Recording(Source):
         self.names = HALVES if split else devices
         lacking = {view.key: tuple(name for name in devices if name not in view.files) for view in views}
         self.orphans = {key: names for key, names in lacking.items() if names}
-        self.count: int = len(views) - len(self.orphans) + sum(map(count_video_sets, self._layout.takes))
+        self.count: int = len(views) - len(self.orphans) + self._count_filmed()
         self._account_for(inventory, by_pattern=bool(cameras))
         self._bit_depth = self._recorded_bits() or FilesBitDepth(self._layout.files, bit_depth)
         self._set_poses(stored_poses(self.folder))
@@ -131,6 +132,21 @@ class Recording(Source):
             return Layout((ONLY_CAMERA,), [View(key, {ONLY_CAMERA: path}) for key, path in photos])
         return Layout(tuple(self._settings), views)
 
+    def _count_filmed(self) -> int:
+        """Count the videos' sets. One damaged video among other input is named and left out."""
+        count, takes = 0, self._layout.takes
+        for take in takes.copy():
+            try:
+                count += count_video_sets(take)
+            except InputError:
+                if len(takes) == 1 and not self._layout.views:
+                    raise
+                takes.remove(take)
+                self._passed_over += [
+                    Unread(path, "It is damaged. Copy or convert it again.") for path in take.values()
+                ]
+        return count
+
     def _account_for(self, inventory: Inventory, by_pattern: bool) -> None:
         used = self._layout.files
         used += [_lit(path) for path in used if path.stem in self._entries and self._entries[path.stem].pattern]
@@ -140,7 +156,13 @@ class Recording(Source):
             reason = "The recording's index doesn't list it. Move recording.json away to read the plain images."
         else:
             reason = "Its name fits no camera. Rename it, say whose it is with --camera, or move it away."
-        self._passed_over += inventory.unread(used, reason)
+        self._passed_over += inventory.unread([*used, *(one.path for one in self._passed_over)], reason)
+        self.origin = inventory.origin(used)
+        self._origin_of_sets = replace(self.origin, files=())
+        folders = dict.fromkeys(path.parent for path in used)
+        lost = [path for folder in folders for path in listed_files(folder) if path not in inventory.kinds]
+        self._passed_over += [Unread(path, "data.csv lists it, but it is gone. Copy it again.") for path in lost]
+        self._listed_times = {folder: listed_times(folder) for folder in folders}
         for view in (view for view in self._layout.views if view.key in self.orphans):
             reason = f"It has no partner from {' or '.join(map(repr, self.orphans[view.key]))}."
             self._passed_over += [Unread(path, reason, view.key) for path in view.files.values()]
@@ -196,7 +218,7 @@ class Recording(Source):
             alone = len(self._layout.takes) == 1 and not self._layout.views
             prefix = "" if alone else f"{next(iter(take.values())).stem}_video{number}_"
             for frames in read_videos(take, self.losses, self._found_unread, upright=self._upright):
-                whole = frames.replace(key=prefix + frames.key, origin=self.origin)
+                whole = frames.replace(key=prefix + frames.key, origin=self._origin_of_sets)
                 yield split_frames(whole, self._split) if self._split else whole
         warn_of(self._found_unread)
 
@@ -210,10 +232,10 @@ class Recording(Source):
         }
         if self._declared_bits:
             info = {name: replace(own, bit_depth=None) for name, own in info.items()}
-        frames = FrameSet(images, key=view.key, info=info, origin=self.origin, bit_depth=self._bit_depth)
+        frames = FrameSet(images, key=view.key, info=info, origin=self._origin_of_sets, bit_depth=self._bit_depth)
         if entry is None:
             self._found_unread += map(more_pages, filter(has_more_pages, view.files.values()))
-            return frames.replace(captured=capture_time(first))
+            return frames.replace(captured=self._captured(first))
         lit = {name: _lit(path) for name, path in view.files.items()}
         return frames.replace(
             skew_s=entry.skew_s,
@@ -222,6 +244,11 @@ class Recording(Source):
             captured=entry.captured,
             asset_from_rig=Pose.from_matrix(entry.asset_from_rig) if entry.asset_from_rig else None,
         )
+
+    def _captured(self, path: Path) -> datetime | None:
+        listed = self._listed_times[path.parent].get(int(path.stem)) if path.stem.isdecimal() else None
+        stamp = find_stamp(path.stem)
+        return capture_time(path) or listed or (stamp.time if stamp else None)
 
 
 def _lit(path: Path) -> Path:

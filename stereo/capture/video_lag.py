@@ -37,14 +37,15 @@ def _correlation(first: Floats, second: Floats, lag: int) -> float:
     return float(first @ second / max(np.linalg.norm(first) * np.linalg.norm(second), 1.0))
 
 
-def find_lag(first: Motion, second: Motion) -> int:
-    """By how many frames the second video shows things later. 0 unless the motion tells it clearly."""
+def find_lag(first: Motion, second: Motion) -> int | None:
+    """By how many frames the second video shows things later. None unless the motion tells it clearly."""
     changes = np.array(first.changes), np.array(second.changes)
     reach = min(len(first.changes) // 2, len(first.changes) - _MIN_OVERLAP)
     if reach < 1:
-        return 0
+        return None
     misfits = {lag: 1 - _correlation(*changes, lag) for lag in sorted(range(-reach, reach + 1), key=abs)}
     lag = min(misfits, key=misfits.__getitem__)
+    if misfits[lag] > 1 - _MIN_CORRELATION:
+        return None
     # Smooth motion fits almost as well a frame off, so a small misfit never counts.
-    is_clear = misfits[lag] < 1 - _MIN_CORRELATION and misfits[0] > max(_MIN_MISFIT_RATIO * misfits[lag], 0.1)
-    return lag if is_clear else 0
+    return lag if lag == 0 or misfits[0] > max(_MIN_MISFIT_RATIO * misfits[lag], 0.1) else None

@@ -11,7 +11,6 @@ import PIL.Image
 import PIL.ImageOps
 from numpy.typing import NDArray
 
-from stereo.formats.media import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from stereo.formats.media import is_decoded
 from stereo.formats.media import is_image_file as is_image_file
 from stereo.formats.png import PngRows

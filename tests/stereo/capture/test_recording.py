@@ -1,6 +1,7 @@
 """Folders that other programs wrote."""
 
 import pickle
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -9,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereo import InputError, Recording, write_image
+
+VIEWER_A = "Basler_acA1920-40gm__40011111__20260105_103110123_{:04d}.png"
+VIEWER_B = "Basler a2A2590-60ucBAS__40022222__20260105_103110131_{:04d}.png"
 
 
 def lay_out(folder, files):
@@ -50,6 +54,17 @@ def pairs(left, right, views=(1, 2, 10)):
         ("image_2/{:06d}_10.png", "image_3/{:06d}_10.png", ("image_2", "image_3")),
         ("22001/22001_{}.png", "22002/22002_{}.png", ("22001", "22002")),
         ("{}_a.png", "{}_b.png", ("a", "b")),
+        ("left/40011111_{:04d}.png", "right/40022222_{:04d}.png", None),
+        ("left/{}-SN918273.png", "right/{}-SN918280.png", None),
+        (f"left/{VIEWER_A}", f"right/{VIEWER_B}", None),
+        (VIEWER_A, VIEWER_B, ("40011111", "40022222")),
+        ("40011111_{:04d}.png", "40022222_{:04d}.png", ("40011111", "40022222")),
+        ("left/17676090{:02d}000000123.png", "right/17676090{:02d}000004567.png", None),
+        ("left/17676090{:02d}.25.png", "right/17676090{:02d}.2503.png", None),
+        ("left/88{:02d}00012.png", "right/88{:02d}00047.png", None),
+        ("left_2026-01-05_10-31-{:02d}.120.png", "right_2026-01-05_10-31-{:02d}.122.png", None),
+        ("cam0_17676090{:02d}000001.png", "cam1_17676090{:02d}000009.png", ("cam0", "cam1")),
+        ("master_17676090{:02d}000001.png", "slave_17676090{:02d}000009.png", ("master", "slave")),
     ],
 )
 def test_common_layouts_open_as_they_lie(tmp_path, left, right, names):
@@ -79,6 +94,75 @@ def test_whatever_is_missing_only_equal_keys_pair(tmp_path_factory, shared, extr
     folder = tmp_path_factory.mktemp("views")
     lay_out(folder, pairs(left, right, shared) | {left.format(view): view for view in extra})
     assert contents(Recording(folder)) == [[view, view + 100] for view in sorted(shared)]
+
+
+@given(
+    st.sampled_from(
+        [
+            (VIEWER_A, VIEWER_B),
+            ("{}_0.png", "{}_1.png"),
+            ("1-{:03d}.png", "2-{:03d}.png"),
+            ("{}_a.png", "{}_b.png"),
+            ("4103001234_{}.png", "4103005678_{}.png"),
+            ("cam0_17676090{:02d}000.png", "cam1_17676090{:02d}400.png"),
+            ("17676090{:02d}000010_0.png", "17676090{:02d}000017_1.png"),
+            ("17676090{:02d}000010.png", "17676090{:02d}000017.png"),
+        ]
+    ),
+    st.integers(2, 12),
+    st.data(),
+)
+def test_two_cameras_never_become_one(tmp_path_factory, names, views, data):
+    files = pairs(*names, range(views))
+    files.pop(data.draw(st.sampled_from([None, *files])), None)
+    lay_out(folder := tmp_path_factory.mktemp("views"), files)
+    with suppress(InputError):
+        found = contents(Recording(folder))
+        assert found and all(len(values) == 2 and values[1] == values[0] + 100 for values in found)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Image__2026-01-05__10-3{}-{:02d}.png",
+        "IMG_20260105_103{}{:02d}.png",
+        "10-3{}-{:02d}.png",
+        "176760907{}.{:02d}.png",
+        "4001111{}{:02d}.png",
+        "Basler_acA1920-40gm__40011111__20260105_103110123_{}{:02d}.png",
+    ],
+)
+def test_one_cameras_times_may_lie_on_a_grid(tmp_path, name):
+    lay_out(tmp_path, {name.format(view // 4, view % 4 * 15): view for view in range(12)})
+    assert contents(Recording(tmp_path)) == [[view] for view in range(12)]
+
+
+def test_times_pair_only_with_their_own_moment(tmp_path):
+    times = 1767609070 * 10**9 + np.arange(60) * 33_333_333
+    late = np.random.default_rng(0).integers(-900_000, 900_000, 60)
+    lay_out(tmp_path, {f"left/{times[view]}.png": view for view in range(60) if view % 7})
+    lay_out(tmp_path, {f"right/{times[view] + late[view]}.png": view for view in range(60) if view % 5})
+    assert contents(Recording(tmp_path)) == [[view, view] for view in range(60) if view % 7 and view % 5]
+
+
+def test_euroc_folders_give_times_and_name_lost_files(tmp_path):
+    stamps = [1403715273262142976, 1403715273312143104, 1403715273362142976]
+    for camera in ("cam0", "cam1"):
+        lay_out(tmp_path, {f"mav0/{camera}/data/{stamp}.png": 0 for stamp in stamps[:2]})
+        rows = "".join(f"{stamp},{stamp}.png\r\n" for stamp in stamps)
+        (tmp_path / "mav0" / camera / "data.csv").write_text(f"#timestamp [ns],filename\r\n{rows}")
+    (tmp_path / "mav0/imu0").mkdir()
+    first, _ = recording = Recording(tmp_path)
+    assert (recording.names, first.captured.isoformat()) == (("cam0", "cam1"), "2014-06-25T16:54:33.262142+00:00")
+    assert [one.path.stem for one in recording.unread] == [str(stamps[2])] * 2
+
+
+def test_kitti_folders_give_their_cameras_and_times(tmp_path):
+    lay_out(tmp_path, pairs("image_02/data/{:010d}.png", "image_03/data/{:010d}.png", (0, 1)))
+    lay_out(tmp_path, pairs("flow_occ/{:010d}.png", "obj_map/{:010d}.png", (0, 1)))
+    (tmp_path / "image_02/timestamps.txt").write_text("2011-09-26 13:02:25.961661696\n2011-09-26 13:02:26.064785152\n")
+    _, second = recording = Recording(tmp_path)
+    assert (recording.names, f"{second.captured:%X.%f}") == (("image_02", "image_03"), "13:02:26.064785")
 
 
 def test_three_cameras_and_results_beside_them(tmp_path, caplog):
@@ -123,7 +207,7 @@ def test_one_image_can_hold_both_views(tmp_path, split, axis):
 )
 def test_patterns_settle_ambiguous_names(tmp_path, patterns):
     lay_out(tmp_path, pairs("shot_{}_0.png", "shot_{}_1.png", (0, 1, 10)))
-    with pytest.raises(InputError, match=r"which number is the camera.*--camera"):
+    with pytest.raises(InputError, match=r"which number or word is the camera.*--camera"):
         Recording(tmp_path)
     recording = Recording(tmp_path, cameras=patterns)
     assert (recording.names, contents(recording)) == (("b", "a"), [[100, 0], [101, 1], [110, 10]])
@@ -134,6 +218,9 @@ def test_patterns_settle_ambiguous_names(tmp_path, patterns):
     [
         ({}, {}, "holds no images or videos"),
         ({"left/1001.png": 0, "left/1003.png": 0, "right/1002.png": 0}, {}, "share no view"),
+        (pairs("left/20260105_{}.png", "right/20260106_{}.png"), {}, "share no view"),
+        (pairs("left/17676090{:02d}000.png", "right/17676090{:02d}016.png"), {}, "within 5 ms"),
+        ({"left/1001001.png": 0, "right/1001002.png": 0}, {}, "share no view"),
         ({"left1.png": 0, "left01.png": 0, "right1.png": 0}, {}, "both seem to be view"),
         (pairs("a/left{}.png", "a/right{}.png") | pairs("b/left{}.png", "b/right{}.png"), {}, "several sets"),
         (pairs("left/{}.png", "right/{}.png"), {"split": "side-by-side"}, "one device"),
@@ -202,7 +289,7 @@ def test_videos_that_did_not_start_together_are_refused_with_their_offset(tmp_pa
     assert len(list(Recording(tmp_path))) == 150
     film_by_hand(tmp_path, seed, {"left": 20, "right": 0})
     with pytest.raises(InputError, match=r"right\.mp4 started 0\.800 s before left\.mp4"):
-        list(Recording(tmp_path))
+        next(iter(Recording(tmp_path)))
     film_by_hand(tmp_path, seed, {"left": 0, "right": 3})
     with pytest.raises(InputError, match=r"left\.mp4 started 0\.120 s before right\.mp4"):
         list(Recording(tmp_path))

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -46,7 +45,9 @@ Cause = Literal[
     "partly seen",
     # Of a whole asset.
     "unconfirmed",
+    "not read",
     "missing",
+    "tag at rim",
     "not seen",
     "stopped",
 ]
@@ -122,6 +123,8 @@ class Problem:
     last_frame: str | None = None
     frames: int = 0
     """How many frame sets it spoiled."""
+    files: tuple[str, ...] = ()
+    """The files of those, or the files that were not read."""
 
 
 @documented
@@ -143,11 +146,6 @@ class Asset:
     """What one pixel spans on the asset, in its coarsest view. Null without a rig."""
     unseen_share: float | None = None
     """In its worst view, the share of the image where a defect could not have been seen."""
-
-    @staticmethod
-    def judged(name: str, defective: bool, frames_inspected: int, problems: Sequence[Problem]) -> "Asset":
-        status: Status = "defective" if defective else "not inspected" if problems else "nothing found"
-        return Asset(name=name, status=status, frames_inspected=frames_inspected, problems=tuple(problems))
 
     def __str__(self) -> str:
         sentences = [f"{self.name}: {self.status}.", *(problem.reason for problem in self.problems)]
@@ -177,6 +175,10 @@ class Alert:
         return Alert(id=finding.id, kind="finding", asset=finding.asset, text=str(finding), detail=finding)
 
     @staticmethod
+    def of_verdict(alert_id: str, asset: Asset) -> "Alert":
+        return Alert(id=alert_id, kind="verdict", asset=asset.name, text=str(asset), detail=asset)
+
+    @staticmethod
     def of_problem(alert_id: str, asset: str, problem: Problem) -> "Alert":
         text = f"{asset}, not inspected: {problem.reason}"
         return Alert(id=alert_id, kind="not-inspected", asset=asset, text=text, detail=problem)
@@ -193,6 +195,8 @@ class Inspection:
     written: datetime
     finished: bool = True
     """False while a live run goes on, and after a run that was cut short."""
+    measured: bool = True
+    """False if one camera took the frames, so that nothing has a place or a size."""
     scale_checked: datetime | None = None
     """When the rig's scale was last checked against a known length."""
     frames_dropped: int = 0

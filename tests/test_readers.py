@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 import detection
 import stereo
-from detection.inspection import Rules
-from detection.inspection.poses import load_poses
+from detection.inspection import Rules, load_poses
 
 IMAGE = {"width": 64, "height": 48}
 TEXTS = {

@@ -1,13 +1,13 @@
-from .archive import InspectorRecipe as InspectorRecipe
 from .archive import inspect_archive as inspect_archive
 from .folders import find_recordings as find_recordings
 from .inspector import FrameResult as FrameResult
 from .inspector import Inspector as Inspector
-from .poses import load_poses as load_poses
+from .recipe import InspectorRecipe as InspectorRecipe
 from .rules import Rules as Rules
 from .run import run_inspection as run_inspection
 from .values import Alert as Alert
 from .values import Alerts as Alerts
+from .values import AlertSink as AlertSink
 from .values import Asset as Asset
 from .values import Broker as Broker
 from .values import Finding as Finding
@@ -16,4 +16,6 @@ from .values import Place as Place
 from .values import Problem as Problem
 from .values import SpoolError as SpoolError
 from .values import UnsavedError as UnsavedError
+from .values import Webhook as Webhook
+from .values import load_poses as load_poses
 from .values import locate as locate

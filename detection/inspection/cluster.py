@@ -43,6 +43,9 @@ def map_on_ray(
     with needs_extra("cluster"):
         import ray
 
+        if address.startswith("ray://"):
+            import grpc  # noqa: F401  It comes with ray[client], and Ray's own error would not name our extra.
+
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints news of dead workers among a command's results.
         if not ray.is_initialized():
@@ -62,9 +65,8 @@ def map_on_ray(
             try:
                 outcome = ray.get(done)
             except ray.exceptions.RayError as error:
-                outcome = on_loss(
-                    jobs[key], f"Its Ray task failed: {getattr(error, 'cause', None) or type(error).__name__}"
-                )
+                cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else type(error).__name__
+                outcome = on_loss(jobs[key], f"Its Ray task failed: {cause}")
             yield key, outcome
 
 

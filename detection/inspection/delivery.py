@@ -1,19 +1,19 @@
-"""Where findings go: to the spool as they arise, and into the report."""
+"""The last step: findings go to the alerts' spool as they arise, and into the report."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from detection.alerts.spool import SpoolError
 from detection.findings import Alert, Inspection, stable_id
-from detection.inspection.rules import Rules
+from detection.inspection.inspector import Inspector
+from detection.inspection.judging import join
 from detection.reporting.evidence import Evidence
 from detection.reporting.folder import UnsavedError, write_output
-from stereo.geometry import Rig
-from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
 if TYPE_CHECKING:
@@ -21,24 +21,23 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+DEFAULT_TITLE = "Inspection report"
 CHECKPOINT_S, CHECKPOINT_AFTER_NEWS_S = 60.0, 2.0
 
 
 class Delivery:
-    """Sends out what an inspection finds: alerts as they arise, and the report.
+    """Sends out what an inspection finds.
 
-    Alerts that the spool refuses wait in memory, so that a full spool doesn't stop the inspection.
+    An alert that can't be handed over, whatever the error, waits in memory, and never costs the report.
     """
 
-    def __init__(self, output: PathLike, rig: Rig, rules: Rules, title: str, alerts: "Alerts | None") -> None:
-        if Path(output).is_file():
-            raise InputError(f"{output} is a file. Give the name of a folder to write into.")
+    def __init__(self, output: PathLike, inspector: Inspector, title: str, alerts: "Alerts | None") -> None:
         self._output, self._title, self._alerts = output, title, alerts
-        self._scale_checked = rig.scale_check.checked_at if rig.scale_check else None
-        self._expected = list(rules.tags.assets.values()) if rules.tags else []
+        self._rig = inspector.estimator and inspector.estimator.rig
+        self._expected = inspector.rules.named_assets
         self._unsent: deque[Alert] = deque()
         self._raised: set[str] = set()
-        self._refusal: SpoolError | None = None
+        self._refusal: str | None = None
         self._saved_s, self._saving_s, self._news = time.monotonic(), 0.0, False
 
     def send(self, alerts: Iterable[Alert], frames: int = 0) -> None:
@@ -47,21 +46,28 @@ class Delivery:
         if self._alerts is None:
             return
         if frames:
-            self._alerts.count_frames(frames)
-        self._unsent += alerts
+            with suppress(Exception):  # It only feeds the heartbeat.
+                self._alerts.count_frames(frames)
         self._raised |= {alert.id for alert in alerts}
+        while self._unsent and self._hand_over(self._unsent[0]):
+            self._unsent.popleft()
+        self._unsent.extend([alert for alert in alerts if not self._hand_over(alert)])
+
+    def _hand_over(self, alert: Alert) -> bool:
+        assert self._alerts is not None
         try:
-            while self._unsent:
-                self._alerts.send(self._unsent[0])
-                self._unsent.popleft()
-        except SpoolError as error:
+            self._alerts.send(alert)
+        except Exception as error:
+            refusal = str(error) if isinstance(error, SpoolError) else f"Sending an alert failed: {error!r}."
             if self._refusal is None:
-                logger.warning("%s New alerts wait in memory.", error)
-            self._refusal = error
+                logger.warning("%s New alerts wait in memory.", refusal)
+            self._refusal = refusal
+            return False
+        return True
 
     @property
     def all_spooled(self) -> bool:
-        """Whether there is a broker, and every alert so far is safe in its spool."""
+        """Whether alerts are wanted, and every one so far is safe in their spool."""
         return self._alerts is not None and not self._unsent
 
     def catch_up(self, evidence: Evidence) -> None:
@@ -80,17 +86,26 @@ class Delivery:
             self._saved_s, self._saving_s, self._news = time.monotonic(), time.monotonic() - started_s, False
 
     def save(self, parts: list[Evidence], *, finished: bool) -> Inspection:
-        evidence = Evidence.join(parts, self._expected)
-        inspection = evidence.inspection(self._title, self._scale_checked, finished=finished)
+        evidence = join(parts, self._expected)
+        inspection = Inspection(
+            title=self._title,
+            written=datetime.now().astimezone().replace(microsecond=0),
+            finished=finished,
+            measured=self._rig is not None,
+            scale_checked=self._rig.scale_check.checked_at if self._rig and self._rig.scale_check else None,
+            frames_dropped=evidence.frames_dropped,
+            assets=evidence.assets,
+            findings=tuple(finding for finding in evidence.findings if finding.severity is not None),
+            equipment=tuple(finding for finding in evidence.findings if finding.severity is None),
+        )
         write_output(inspection, evidence, self._output)
         return inspection
 
-    def finish(self, parts: list[Evidence], origin: str) -> Inspection:
+    def finish(self, parts: list[Evidence], signature: str) -> Inspection:
         """Send the verdict on each asset, and write the report."""
-        self.send(
-            Alert(id=stable_id(origin, asset), kind="verdict", asset=asset.name, text=str(asset), detail=asset)
-            for asset in Evidence.join(parts, self._expected).assets
-        )
+        assets = join(parts, self._expected).assets
+        waiting, self._unsent = self._unsent, deque()  # Each gets a last try, even behind one that always fails.
+        self.send([*waiting, *(Alert.of_verdict(stable_id(signature, str(asset)), asset) for asset in assets)])
         inspection = self.save(parts, finished=True)
         if self._unsent:
             raise SpoolError(

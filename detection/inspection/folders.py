@@ -1,63 +1,107 @@
 """Recordings on disk: finding them in an archive, naming them, and noticing when they change."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from detection.findings import stable_id, storable
-from stereo.capture.layouts import VIDEO_SUFFIXES, find_layout, layout_from_patterns
+from stereo.capture.layouts import find_layout, layout_from_patterns
 from stereo.capture.naming import natural_order
-from stereo.formats.images import is_image_file
+from stereo.capture.origin import Inventory
+from stereo.formats.media import Kind, is_litter, kind_of
+from stereo.support.claims import WORK_SUFFIX
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
-POSES_FILE = "poses.json"
-PROGRESS_FOLDER = "progress"
-MAX_NESTING = 4
+MAX_NESTING = 32
+"""A folder this far down is listed as one recording, which accounts for whatever lies below it."""
 
 
 def find_recordings(
-    folder: PathLike, names: Collection[str], *, split: str | None = None, cameras: Mapping[str, str] | None = None
+    folder: PathLike,
+    names: Collection[str] | None,
+    *,
+    split: str | None = None,
+    cameras: Mapping[str, str] | None = None,
 ) -> list[Path]:
-    """List the recordings of the named cameras in an archive, or give the folder alone if it isn't one.
+    """List the recordings in an archive, or give the folder alone if it isn't one.
 
-    A folder that lies beside recordings but can't be read as one is listed too, so that it is reported.
+    A folder, photo or video that lies beside recordings but can't be read as one is listed too, so that it is reported.
+
+    Args:
+        names: The rig's cameras, or None for one camera.
     """
+    one_device = names is None or bool(split)
 
-    def is_recording(path: Path) -> bool:
+    def files_read(path: Path) -> list[Path]:
+        """Those that the folder gives as a recording of these cameras."""
         try:
-            layout = layout_from_patterns(path, cameras) if cameras else find_layout(path, one_camera=bool(split))
+            layout = layout_from_patterns(path, cameras) if cameras else find_layout(path, one_camera=one_device)
         except (InputError, OSError):
-            return False
-        return bool(split) or len(set(names) & set(layout.names)) > 1
-
-    def search(path: Path, nesting: int) -> list[Path]:
-        if (path / "recording.json").is_file():
-            return [path]
-        if not (nesting and path.is_dir() and os.access(path, os.R_OK)):
             return []
-        entries = sorted(filter(_is_shown, path.iterdir()), key=lambda entry: natural_order(entry.name))
-        inner = {entry: search(entry, nesting - 1) for entry in entries if entry.is_dir()}
-        if not any(inner.values()):
-            return [path] if is_recording(path) else []
-        # 01/left.png, 02/left.png... are the views of one recording.
-        if all(entry.name.isdecimal() for entry in inner) and not split and is_recording(path):
+        return layout.files if one_device or len(set(names or ()) & set(layout.names)) > 1 else []
+
+    def search(path: Path, above: frozenset[Path]) -> list[Path]:
+        entries = _entries(path)
+        if path / "recording.json" in entries or len(above) >= MAX_NESTING:
             return [path]
-        if any(entry.name in names or _is_input(entry) for entry in entries) and is_recording(path):
-            return [path, *(recording for found in inner.values() for recording in found)]
-        return [recording for entry, found in inner.items() for recording in found or [entry]]
+        above |= {path.resolve()}
+        folders = [entry for entry in entries if _is_folder(entry) and Path(os.path.realpath(entry)) not in above]
+        inner = {folder: search(folder, above) for folder in folders if not _holds_only_output(folder)}
+        loose = {entry: kind for entry in entries if not _is_folder(entry) and (kind := kind_of(entry))}
+        below = [file for file, kind in loose.items() if kind is Kind.BAG]
+        below += [recording for found in inner.values() for recording in found]
 
-    found = search(Path(folder), MAX_NESTING)
-    return found or [Path(folder)]
+        read = files_read(path) if loose or inner else []
+        if not below:
+            return [path] if read else []
+        if read and not one_device and inner and all(folder.name.isdecimal() for folder in inner):
+            return [path]  # 01/left.png, 02/left.png... are the views of one recording.
+        if read and set(below).isdisjoint(parent for file in read for parent in (file, *file.parents)):
+            return [path, *below]
+        return [*loose, *(recording for folder, found in inner.items() for recording in found or [folder])]
+
+    return search(Path(folder), frozenset()) or [Path(folder)]
 
 
-def _is_shown(entry: Path) -> bool:
-    is_output = any(os.path.exists(entry / name) for name in ("findings.json", PROGRESS_FOLDER))  # noqa: PTH110
-    return not (entry.name.startswith((".", "__", "@", "$")) or is_output)
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(
+            (one for one in folder.iterdir() if not is_litter(one.name)), key=lambda one: natural_order(one.name)
+        )
+    except OSError:
+        return []
 
 
-def _is_input(file: Path) -> bool:
-    return is_image_file(file) or file.suffix.lower() in VIDEO_SUFFIXES or file.name == POSES_FILE
+def _is_folder(entry: Path) -> bool:
+    """A link that leads nowhere may be to a share that is down."""
+    return os.path.isdir(entry) or not os.path.exists(entry)  # noqa: PTH110, PTH112  These never raise.
+
+
+def _holds_only_output(folder: Path) -> bool:
+    """Whether a folder is a report or a part of one, with none of the user's photos in it."""
+    has_report = any(os.path.lexists(folder / name) for name in ("findings.json", "progress", WORK_SUFFIX))
+    is_part = folder.name == "progress" or (folder.name in ("clouds", "pictures") and _report_in(folder.parent))
+    return bool(has_report or is_part) and all(map(is_report_picture, Inventory(folder).kinds))
+
+
+def _report_in(folder: Path) -> Path | None:
+    page = folder / "report.html"
+    return page if os.path.isfile(page) and os.path.isfile(folder / "findings.json") else None  # noqa: PTH113
+
+
+def is_report_picture(file: Path) -> bool:
+    """Whether a file is one of those that a large report keeps beside its page."""
+    page = _report_in(file.parents[1]) if file.parent.name == "pictures" else None
+    return page is not None and file.name in _pictures_of(page, page.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _pictures_of(page: Path, _written_ns: int) -> set[str]:
+    return set(re.findall(r"pictures/([\w.-]+)", page.read_text("utf-8", "replace")))
 
 
 def name_recordings(recordings: Sequence[PathLike]) -> dict[str, Path]:
@@ -67,12 +111,26 @@ def name_recordings(recordings: Sequence[PathLike]) -> dict[str, Path]:
         named = {storable(Path(*folder.parts[-depth:]).as_posix()): folder for folder in folders}
         if len(named) == len(folders):
             return named
-    raise InputError("Two recordings have names that differ only in unreadable characters. Rename one.")
+    # Names that differ only in bytes that aren't text.
+    return {os.fsencode(folder).decode(errors="backslashreplace"): folder for folder in folders}
 
 
-def files_signature(path: Path) -> str:
-    """Changes when any image, video or pose file at or below a path does."""
-    linked = [entry for entry in path.glob("*") if entry.is_symlink()]
-    files = {file for top in (path, *linked) for file in (top, *top.rglob("*")) if _is_input(file) and file.is_file()}
-    states = ((file.relative_to(path).as_posix(), file.stat()) for file in sorted(files))
-    return stable_id(*((name, state.st_size, state.st_mtime_ns) for name, state in states))
+@dataclass(frozen=True)
+class Snapshot:
+    """A recording's files at one moment.
+
+    Attributes:
+        signature: Changes when any of them does.
+        files: For each photo and video, a name that holds while it is unchanged.
+    """
+
+    folder: str
+    signature: str
+    files: frozenset[str]
+
+    @classmethod
+    def of(cls, folder: Path) -> "Snapshot":
+        inventory = Inventory(folder)
+        states = {file.relative_to(folder).as_posix(): file.stat() for file in inventory.kinds if file.exists()}
+        files = frozenset(stable_id(name, state.st_size, state.st_mtime_ns) for name, state in states.items())
+        return cls(storable(folder.resolve()), inventory.origin().signature, files)

@@ -66,6 +66,7 @@ class Sight:
     unseen_share: float
     thumbnail: NDArray[np.uint8]
     checksums: Mapping[str, int]
+    distance_m: float | None = None
 
 
 @dataclass(frozen=True)

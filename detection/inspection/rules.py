@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from detection.findings import Severity
 from detection.inspection.quality import Quality
-from stereo.calibration.boards.charuco import DICTIONARIES
+from stereo.depth.tags import tag_family
 from stereo.measuring import Place
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
@@ -21,13 +21,15 @@ MAX_FILE_MB = 1
 
 Length = Annotated[float, BeforeValidator(lambda text: parse_length_m(str(text)))]
 
+Counts = dict[str, Annotated[int, Field(ge=1)]]
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class ClassRule(_Section):
-    """How one class is treated. Sizes are text with a unit, such as "5 mm", and limit the longer side."""
+    """How one class is treated. Sizes are text with a unit, such as "5 mm", and limit the length or longer side."""
 
     min_score: float = Field(default=0.0, ge=0, le=1)
     min_size_m: Length | None = Field(default=None, alias="min_size")
@@ -46,8 +48,11 @@ class ClassRule(_Section):
         """Reject only what is out of limits by its whole interval, so that doubt never hides a defect."""
         if place.size_m is None or place.size_interval_m is None:
             return True
-        too_small = self.min_size_m is not None and (place.size_m + place.size_interval_m).max() < self.min_size_m
-        too_large = self.max_size_m is not None and (place.size_m - place.size_interval_m).max() > self.max_size_m
+        sides_m = list(zip(place.size_m, place.size_interval_m, strict=True))
+        if place.length_m is not None and place.length_interval_m is not None:
+            sides_m.append((place.length_m, place.length_interval_m))
+        too_small = self.min_size_m is not None and max(side + doubt for side, doubt in sides_m) < self.min_size_m
+        too_large = self.max_size_m is not None and max(side - doubt for side, doubt in sides_m) > self.max_size_m
         return not (too_small or too_large)
 
 
@@ -60,10 +65,7 @@ class Tags(_Section):
     @field_validator("dictionary")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        name = name.lower().removeprefix("dict_")
-        if name not in DICTIONARIES:
-            raise ValueError(f"{name!r} is not an ArUco dictionary. {_suggest(name, DICTIONARIES)}")
-        return name
+        return tag_family(name)
 
     @field_validator("assets")
     @classmethod
@@ -73,24 +75,47 @@ class Tags(_Section):
         return assets
 
 
+class AssetRule(_Section):
+    """What one asset must show, in place of the general `expect`. Every asset with a rule is expected to be seen."""
+
+    expect: Counts
+
+
 class Rules(_Section):
-    """By default, every detection is a major defect, confirmed by one frame."""
+    """By default, every detection is a major defect, confirmed by one frame.
+
+    `expect` says how many of each class an asset must show to pass. Those classes are equipment.
+    """
 
     version: Literal[1] = 1
     default: ClassRule = ClassRule()
     classes: dict[str, ClassRule] = {}
     tags: Tags | None = None
     quality: Quality = Quality()
+    expect: Counts = {}
+    assets: dict[str, AssetRule] = {}
 
     @model_validator(mode="after")
     def _fill_classes_from_default(self) -> Self:
         for label, rule in self.classes.items():
             merged = self.default.model_copy(update=rule.model_dump(exclude_unset=True))
             self.classes[label] = merged._admits_some_size()  # type: ignore[operator]
+        for counts in (self.expect, *(rule.expect for rule in self.assets.values())):
+            self.classes.update(
+                {label: self.for_class(label).model_copy(update={"equipment": True}) for label in counts}
+            )
         return self
 
     def for_class(self, label: str) -> ClassRule:
         return self.classes.get(label, self.default)
+
+    def expected_of(self, asset: str) -> dict[str, int]:
+        return self.assets[asset].expect if asset in self.assets else self.expect
+
+    @property
+    def named_assets(self) -> list[str]:
+        """Those that an inspection must see."""
+        return list(dict.fromkeys([*(self.tags.assets.values() if self.tags else ()), *self.assets]))
 
     def check_classes(self, class_names: Sequence[str]) -> None:
         """Refuse a rule for a class that the detector lacks: it is a misspelling, and would never apply."""
@@ -124,7 +149,9 @@ def _explain(error: Any) -> str:
     location = [str(part) for part in error["loc"]]
     if error["type"] != "extra_forbidden":
         return f"{'.'.join(location) or 'a class'}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
-    tables: dict[str, type[BaseModel]] = {"tags": Tags, "quality": Quality}
+    if location[-1] == "expect":
+        return f"{'.'.join(location)} is not a setting. Put `expect` above the first table, or under [assets.NAME]."
+    tables: dict[str, type[BaseModel]] = {"tags": Tags, "quality": Quality, "assets": AssetRule}
     section = Rules if len(location) == 1 else tables.get(location[0], ClassRule)
     keys = [field.alias or name for name, field in section.model_fields.items()]
     return f"{'.'.join(location)} is not a setting. {_suggest(location[-1], keys)}"

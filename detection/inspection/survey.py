@@ -1,184 +1,156 @@
-"""The running account of an inspection: what each asset showed, and what could not be looked at."""
+"""One source's results, in order: each goes to the tracker, the account and the album of the assets that it shows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
-from detection.findings import Alert, Asset, Cause, Finding, Problem, stable_id
-from detection.inspection.inspector import FrameResult, Inspector
-from detection.inspection.poses import AssetPose, Tag, nearest_asset
-from detection.inspection.quality import same_view
-from detection.inspection.tracking import Track, Tracker
+from detection.findings import Alert, Cause, Finding, Problem, stable_id
+from detection.inspection.album import Album
+from detection.inspection.detecting import Search
+from detection.inspection.inspector import FrameResult
+from detection.inspection.judging import Account
+from detection.inspection.tracking import Coverage, Track, Tracker
+from detection.inspection.viewpoints import Viewpoint
 from detection.reporting.evidence import Evidence
-from detection.reporting.pictures import Crop, View
-from stereo.geometry import Camera, Pose
-from stereo.support.errors import InputError
-
-MAX_VIEWS_PER_ASSET = 4
 
 
-@dataclass
-class _Account:
-    name: str
-    tracker: Tracker
-    frames_inspected: int = 0
-    problems: dict[Cause, Problem] = field(default_factory=dict)
-    ongoing: set[Cause] = field(default_factory=set)
-    views: dict[int, View] = field(default_factory=dict)
-    plain_view: View | None = None
-    crops: dict[str, Crop] = field(default_factory=dict)
-    alerted: set[str] = field(default_factory=set)
+class _Dossier:
+    """All that is known of one asset."""
+
+    def __init__(self, asset: str, search: Search) -> None:
+        self.tracker, self.account, self.album = Tracker(search), Account(asset, search), Album(asset)
+        self.ongoing: set[Cause] = set()
+        self._alerted: dict[str, set[str]] = {}  # By finding's id, the severities that went out.
+
+    def news_of(self, track: Track) -> Alert | None:
+        """A defect raises one alert when it is confirmed, and another if it turns out to have another severity."""
+        if not (track.confirmed and track.severity) or track.severity in self._alerted.get(track.id, ()):
+            return None
+        alert = Alert.of_finding(track.finding)
+        earlier = self._alerted.setdefault(track.id, set())
+        earlier.add(track.severity)
+        return alert if len(earlier) == 1 else replace(alert, id=stable_id(track.id, track.severity))
 
 
 class Survey:
-    """Gathers the results of one source's frame sets, in order.
+    """Gathers the results of one source's frame sets, and gives the news that each brings.
 
     Args:
         asset: The name of whatever no tag names.
-        origin: Tells this source from every other, for the ids of alerts that no image stands behind.
-        poses: `asset_from_rig` by frame key.
+        signature: Tells this source from every other, for the ids of alerts that no image stands behind.
     """
 
-    def __init__(self, inspector: Inspector, asset: str, origin: str, poses: Mapping[str, Pose] | None = None) -> None:
-        self._rules, self.asset, self._origin = inspector.rules, asset, origin
-        self._whole_depth, self.poses = inspector.whole_depth, poses or {}
-        self._accounts: dict[str, _Account] = {}
-        self._viewpoint = 0
-        self._anchor: NDArray[np.uint8] | None = None
-        self._tags: dict[str, Tag] = {}
-        self._supplied: Pose | None = None
-        self._unusable_frames = 0
-        self._any_posed = False
-        self._latest_key: str | None = None
+    def __init__(self, search: Search, asset: str, signature: str) -> None:
+        self._search, self.asset, self._signature = search, asset, signature
+        self._dossiers: dict[str, _Dossier] = {}
+        self._latest: Viewpoint | None = None
+        self._spoiled_since: dict[tuple[frozenset[str], Cause], tuple[Problem, set[str]]] = {}
+        self._causes: set[Cause] = set()
+        self._problems_raised = 0
 
     @property
     def nothing_readable(self) -> bool:
         """Whether frame sets have come, and each was damaged or didn't fit the rig."""
-        causes = {cause for account in self._accounts.values() for cause in account.problems}
-        return self._anchor is None and causes == {"unreadable"}
-
-    def _in_view(self) -> list[_Account]:
-        names = list(self._tags) or [self.asset]
-        for name in names:
-            if name not in self._accounts:
-                self._accounts[name] = _Account(name, Tracker(self._rules))
-        return [self._accounts[name] for name in names]
+        return self._latest is None and self._causes == {"unreadable"}
 
     def add(self, result: FrameResult) -> list[Alert]:
-        """Take in one frame set, and return the news that it brings."""
-        if result.problem is not None:
-            for account in self._in_view():
-                if result.image is not None and not account.problems:
-                    account.plain_view = View.of_image(account.name, result.key, result.image)
-            return self.add_problem(result.problem)
-
-        self._follow_rig(result)
-        sightings = [self._assigned(finding) for finding in (*result.findings, *result.equipment)]
-        return [
-            alert
-            for account in self._in_view()
-            for alert in self._track(account, [one for one in sightings if one.asset == account.name], result)
-        ]
+        if result.view is None:
+            return self._add_spoiled(result)
+        self._latest, alerts = result.viewpoint, []
+        for (faced, _), (problem, charged) in self._spoiled_since.items():
+            alerts += self._charge(problem, (one for one in _may_show(faced, result.viewpoint) if one not in charged))
+        self._spoiled_since.clear()
+        for asset in result.viewpoint.assets:
+            alerts += self._track(asset, result)
+        return alerts + (self._charge(result.problem, result.viewpoint.assets) if result.problem else [])
 
     def add_problem(self, problem: Problem) -> list[Alert]:
-        """Count a problem against the assets last in view. A run of frames with one cause raises one alert."""
-        self._unusable_frames += 1
-        alerts = []
-        for account in self._in_view():
-            known = account.problems.get(problem.cause, replace(problem, frames=0))
-            total = replace(known, last_frame=problem.last_frame, frames=known.frames + problem.frames)
-            account.problems[problem.cause] = total
-            if problem.cause not in account.ongoing:
-                account.ongoing.add(problem.cause)
-                alert_id = stable_id(self._origin, account.name, problem.cause, self._unusable_frames)
-                alerts.append(Alert.of_problem(alert_id, account.name, problem))
-        return alerts
+        """Count a problem against the assets last in view."""
+        return self._charge(problem, self._latest.assets if self._latest else [self.asset])
 
-    def _follow_rig(self, result: FrameResult) -> None:
-        """Start a new viewpoint after a move. Until then, a tag or pose holds in frames that lack it."""
-        supplied = self.poses.get(result.key)
-        self._any_posed, self._latest_key = self._any_posed or supplied is not None, result.key
-        # Cabinets in a row look alike, so the image alone can miss a move that tags and poses show.
-        other_tags = bool(result.tags and self._tags) and not any(tag.asset in self._tags for tag in result.tags)
-        other_pose = supplied and self._supplied and not np.allclose(supplied.matrix, self._supplied.matrix, atol=0.002)
-        if self._anchor is None or other_tags or other_pose or not same_view(self._anchor, result.thumbnail):
-            self._viewpoint, self._anchor, self._tags, self._supplied = self._viewpoint + 1, result.thumbnail, {}, None
-        self._supplied = self._supplied or supplied
-        self._tags |= {tag.asset: tag for tag in result.tags if tag.pose or tag.asset not in self._tags}
-
-    def _pose(self, asset: str) -> AssetPose | None:
-        if self.poses:
-            return AssetPose(self._supplied) if self._supplied else None
-        return self._tags[asset].pose if asset in self._tags else None
-
-    def _assigned(self, finding: Finding) -> Finding:
-        asset = nearest_asset(finding.xyxy, self._tags.values(), self.asset)
-        finding = replace(finding, asset=asset, position_in_asset_m=None, position_in_asset_interval_m=None)
-        return pose.place(finding) if (pose := self._pose(asset)) else finding
-
-    def _track(self, account: _Account, sightings: list[Finding], result: FrameResult) -> list[Alert]:
-        assert result.image is not None and result.rectified is not None
-        account.frames_inspected += 1
-        account.ongoing.clear()
-        in_view = partial(_shows, result.rectified.camera, self._pose(account.name))
-        alerts = []
-        for track, sighting in zip(account.tracker.update(sightings, self._viewpoint, in_view), sightings, strict=True):
-            finding = track.finding
-            if track.confirmed and (track.best is sighting or finding.id not in account.crops):
-                account.crops[finding.id] = Crop.of(sighting, result.image, result.depth)
-            if track.confirmed and finding.severity is not None and finding.id not in account.alerted:
-                account.alerted.add(finding.id)
-                alerts.append(Alert.of_finding(finding))
-        if alerts and (self._viewpoint in account.views or len(account.views) < MAX_VIEWS_PER_ASSET):
-            account.views[self._viewpoint] = View.of_depth(account.name, result.key, self._whole_depth(result))
-        elif account.plain_view is None:
-            account.plain_view = View.of_image(account.name, result.key, result.image)
-        return alerts
+    def add_problem_of_all(self, problem: Problem) -> list[Alert]:
+        """Count a problem against every asset so far: a file that was not read may show any of them."""
+        return self._charge(problem, list(self._dossiers) or [self.asset])
 
     def close(self) -> list[Alert]:
         """A source that gave no frame set at all is not inspected."""
-        if self.poses and self._latest_key is not None and not self._any_posed:
-            raise InputError(
-                f"No pose is given for any frame of {self.asset}. Poses go by keys such as {self._latest_key!r}, "
-                f"not {next(iter(self.poses))!r}."
-            )
-        return [] if self._accounts else self.add_problem(Problem(cause="not seen", reason="No frame set arrived."))
+        return [] if self._dossiers else self.add_problem(Problem(cause="not seen", reason="No frame set arrived."))
 
     def evidence(self) -> Evidence:
         """Everything so far."""
-        assets, confirmed, views = [], [], []
-        crops: dict[str, Crop] = {}
-        for account in self._accounts.values():
-            tracks = account.tracker.tracks
-            assets.append(self._verdict(account, tracks))
-            confirmed += [track.finding for track in tracks if track.confirmed]
-            crops |= account.crops
-            for viewpoint, view in account.views.items():
-                shown = tuple(track.finding.id for track in tracks if track.confirmed and track.home == viewpoint)
-                views.append(replace(view, finding_ids=shown))
-            if account.plain_view is not None and not account.views:
-                views.append(account.plain_view)
-        return Evidence(assets=tuple(assets), findings=tuple(confirmed), crops=crops, views=tuple(views))
+        dossiers = self._dossiers.values()
+        return Evidence(
+            assets=tuple(one.account.verdict(one.tracker.tracks) for one in dossiers),
+            findings=tuple(track.finding for one in dossiers for track in one.tracker.tracks if track.confirmed),
+            crops={key: crop for one in dossiers for key, crop in one.album.crops.items()},
+            views=tuple(view for one in dossiers for view in one.album.overviews()),
+        )
 
-    def _verdict(self, account: _Account, tracks: list[Track]) -> Asset:
-        defects = [track for track in tracks if track.finding.severity is not None]
-        problems = list(account.problems.values())
-        if undecided := [track.finding for track in defects if not track.confirmed]:
-            first = undecided[0]
-            reason = (
-                f"A possible {first.label} was seen in {first.frames_seen} of the "
-                f"{self._rules.for_class(first.label).confirm_frames} frame sets that confirm it, and too few others "
-                "show that spot to rule it out."
-            )
-            problems.append(Problem(cause="unconfirmed", reason=reason, first_frame=first.frame))
-        return Asset.judged(account.name, len(undecided) < len(defects), account.frames_inspected, problems)
+    def _dossier(self, asset: str) -> _Dossier:
+        if asset not in self._dossiers:
+            self._dossiers[asset] = _Dossier(asset, self._search)
+        return self._dossiers[asset]
+
+    def _track(self, asset: str, result: FrameResult) -> list[Alert]:
+        dossier, viewpoint, alerts = self._dossier(asset), result.viewpoint, []
+        sightings = [one for one in (*result.findings, *result.equipment) if one.asset == asset]
+        tracks = dossier.tracker.update(sightings, viewpoint.number, _coverage(asset, result))
+        dossier.account.add_seen_together(dossier.tracker.seen_from_here)
+        dossier.album.add(result, list(zip(tracks, sightings, strict=True)))
+        if viewpoint.faces(asset):
+            inspected = result.problem is None
+            dossier.account.add_view(inspected=inspected, m_per_px=result.m_per_px, unseen_share=result.unseen_share)
+        if result.problem is None:
+            dossier.ongoing.clear()
+        for track, sighting in zip(tracks, sightings, strict=True):
+            if alert := dossier.news_of(track):
+                alerts += [alert, *self._charge(_disputed(sighting), viewpoint.neighbours_at(sighting.xyxy))]
+        return alerts
+
+    def _add_spoiled(self, result: FrameResult) -> list[Alert]:
+        """It counts against the tags that it shows, and against what it may show of the assets before and after."""
+        assert result.problem is not None
+        problem, own = result.problem, result.viewpoint
+        faced = frozenset(filter(own.faces, own.tags))
+        before = _may_show(faced, self._latest) if self._latest else []
+        assets = list(dict.fromkeys([*own.tags, *before])) or [self.asset]
+        for asset in assets:
+            self._dossier(asset).album.add(result)
+
+        earlier, charged = self._spoiled_since.get((faced, problem.cause), (replace(problem, frames=0), set(assets)))
+        together = replace(earlier, last_frame=problem.last_frame, frames=earlier.frames + problem.frames)
+        self._spoiled_since[faced, problem.cause] = together, charged
+        return self._charge(problem, assets)
+
+    def _charge(self, problem: Problem, assets: Iterable[str]) -> list[Alert]:
+        """A run of frame sets with one cause raises one alert."""
+        self._causes.add(problem.cause)
+        alerts = []
+        for asset in assets:
+            dossier = self._dossier(asset)
+            dossier.account.add_problem(problem)
+            if problem.cause not in dossier.ongoing:
+                dossier.ongoing.add(problem.cause)
+                self._problems_raised += 1
+                alert_id = stable_id(self._signature, asset, problem.cause, self._problems_raised)
+                alerts.append(Alert.of_problem(alert_id, asset, problem))
+        return alerts
 
 
-def _shows(camera: Camera, pose: AssetPose | None, position_in_asset_m: NDArray[np.float64]) -> bool:
-    if pose is None:
-        return False
-    camera_from_asset = camera.camera_from_rig @ pose.asset_from_rig.inverse()
-    return bool(camera.sees(camera.project(camera_from_asset.apply(position_in_asset_m))))
+def _may_show(faced: frozenset[str], neighbour: Viewpoint) -> list[str]:
+    """The assets of the viewpoint before or after a spoiled frame set, unless its tags show that it faced others."""
+    return neighbour.assets if not faced or any(map(neighbour.faces, faced & set(neighbour.tags))) else []
+
+
+def _disputed(finding: Finding) -> Problem:
+    reason = f"A {finding.label} between two tags is listed under {finding.asset}, but may lie on this asset."
+    return Problem(cause="unconfirmed", reason=reason, first_frame=finding.frame)
+
+
+def _coverage(asset: str, result: FrameResult) -> Coverage | None:
+    if result.problem is not None or result.image is None or result.unseen is None:
+        return None
+    camera, pose = result.camera, result.viewpoint.poses.get(asset)
+    on_asset = None
+    if camera is not None and pose is not None:
+        on_asset = replace(camera, camera_from_rig=camera.camera_from_rig @ pose.asset_from_rig.inverse())
+    return Coverage(size=result.image.shape[1::-1], unseen=result.unseen, camera=on_asset)

@@ -1,20 +1,20 @@
 """`stereo-detect inspect`"""
 
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, OverwriteFlag, RigOption, parsed, show
+from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, OverwriteFlag, parsed, show
 from stereo.cli.sources import SourceOptions, by_name, takes_source
+from stereo.support.files import is_taken, refuse_inputs
 from stereo.support.units import parse_length_m
 
 if TYPE_CHECKING:
-    from detection.inspection import Inspection
+    from detection.inspection import Alerts, Inspection
 
 MAX_LINES = 30
 
@@ -22,9 +22,16 @@ MAX_LINES = 30
 @takes_source
 def inspect(
     source: SourceOptions,
-    rig: RigOption,
-    model: Annotated[Path, typer.Option(help="A run folder, a model file or an export.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report.")],
+    rig: Annotated[
+        Path | None, typer.Option(help="The rig file. Without it, frames are one camera's and nothing is measured.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None, typer.Option(help="A run folder, a model file or an export. Repeat it for several.")
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="Find hollows and bulges from this depth on, such as 10mm.")
+    ] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of limits, severities and tags.")] = None,
     asset: Annotated[str | None, typer.Option(help="What is being inspected. By default, FOLDER's name.")] = None,
     poses: Annotated[Path | None, typer.Option(help="A moving rig's poses. By default, FOLDER/poses.json.")] = None,
@@ -36,29 +43,52 @@ def inspect(
     ] = None,
     mqtt_ca: Annotated[Path | None, typer.Option(help="The broker's certificate authority, in PEM form.")] = None,
     mqtt_credentials: Annotated[Path | None, typer.Option(help="A file of two lines: user name, password.")] = None,
-    station: Annotated[
-        str | None, typer.Option(help="This inspector in topics. By default, the machine's name.")
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", envvar="RIGSIGHT_WEBHOOK_URL", help="Post alerts to https://HOST/PATH.")
     ] = None,
-    spool: Annotated[Path | None, typer.Option(help="The file where alerts wait for the broker.")] = None,
+    webhook_ca: Annotated[Path | None, typer.Option(help="The server's certificate authority, in PEM form.")] = None,
+    webhook_token: Annotated[Path | None, typer.Option(help="A file that holds the bearer token.")] = None,
+    station: Annotated[
+        str | None, typer.Option(help="This inspector in alerts. By default, the machine's name.")
+    ] = None,
+    spool: Annotated[Path | None, typer.Option(help="The file where alerts wait to be delivered.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Inspect recordings on this Ray cluster.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find, locate and report defects in a recording, an archive of recordings, or live cameras.
+    """Find, measure and report defects in a recording, an archive of recordings, or live cameras.
 
     Exits with 3 if anything was not inspected. Run it again on an archive to resume.
     """
+    if not model and shape is None:
+        raise typer.BadParameter("Say what to look for: give --model, --shape or both.")
+    _need("--rig", rig, shape=shape, near=near, far=far, poses=poses, split=source.split)
+    _need("--mqtt", mqtt, mqtt_ca=mqtt_ca, mqtt_credentials=mqtt_credentials)
+    _need("--webhook", webhook, webhook_ca=webhook_ca, webhook_token=webhook_token)
+    _need("--mqtt or --webhook", mqtt or webhook, station=station, spool=spool)
+    if rig is None and len(source.basler or source.uvc or ()) > 1:
+        raise typer.BadParameter("Several cameras need --rig.")
+    range_m = _length_m(near, "--near"), _length_m(far, "--far")
+    min_relief_m = _length_m(shape, "--shape")
+
     from detection import inspection as api
     from stereo import Rig
 
-    if mqtt is None and (mqtt_ca or mqtt_credentials or station or spool):
-        raise typer.BadParameter("The other alert options need a broker.", param_hint="--mqtt")
-    near_m = parsed(parse_length_m, near, "--near") if near else None
-    far_m = parsed(parse_length_m, far, "--far") if far else None
-    recipe = api.InspectorRecipe(rig, model, api.Rules.load(rules) if rules else api.Rules(), (near_m, far_m))
-    broker = mqtt and api.Broker.from_url(mqtt, ca_file=mqtt_ca, credentials_file=mqtt_credentials)
+    recipe = api.InspectorRecipe(
+        rig, model or [], api.Rules.load(rules) if rules else api.Rules(), range_m, min_relief_m
+    )
+    sinks: list[Any] = []
+    if mqtt:
+        sinks.append(api.Broker.from_url(mqtt, ca_file=mqtt_ca, credentials_file=mqtt_credentials))
+    if webhook:
+        sinks.append(api.Webhook.from_url(webhook, ca_file=webhook_ca, token_file=webhook_token))
+    refuse_inputs(output, [source.folder, *recipe.files, rules, poses])
+
     layout: dict[str, Any] = {"split": source.split, "cameras": by_name(source.camera, "--camera")}
-    recordings = api.find_recordings(source.folder, Rig.load(rig).names, **layout) if source.folder else []
+    names = Rig.load(rig).names if rig else None
+    recordings = api.find_recordings(source.folder, names, **layout) if source.folder else []
+    if not is_taken(output):  # An empty folder within the archive is no recording if it waits for the report.
+        recordings = [one for one in recordings if one.resolve() != output.resolve()]
     is_archive = len(recordings) > 1 or ray is not None
     if is_archive and (asset or poses or source.frames or not recordings):
         raise typer.BadParameter(
@@ -66,16 +96,17 @@ def inspect(
             "recording is named by its folder, and holds its own poses.json."
         )
 
-    with api.Alerts(broker, station=station, spool=spool) if broker else nullcontext() as alerts, _last_words():
+    sending: AbstractContextManager[Alerts | None]
+    sending = api.Alerts(sinks, station=station, spool=spool) if sinks else nullcontext()
+    with sending as alerts, _print_findings_if_unsaved():
         shared: dict[str, Any] = {"alerts": alerts, "title": title, "overwrite": overwrite}
         if is_archive:
+            layout["bit_depth"] = source.bit_depth
             inspection = api.inspect_archive(recipe, recordings, output, ray_address=ray, **layout, **shared)
         else:
-            asset_from_rig = api.load_poses(poses) if poses else None
-            with replace(source, folder=next(iter(recordings), None)).open() as frames:
-                inspection = api.run_inspection(
-                    recipe.build(), frames, output, asset=asset, poses=asset_from_rig, **shared
-                )
+            with replace(source, folder=next(iter(recordings), None)).open(one_camera=rig is None) as frames:
+                posed = frames.with_poses(api.load_poses(poses)) if poses else frames
+                inspection = api.run_inspection(recipe.build(), posed, output, asset=asset, **shared)
 
     result = {
         "report": output / "report.html",
@@ -90,8 +121,20 @@ def inspect(
         raise typer.Exit(EXIT_NOT_INSPECTED)
 
 
+def _need(option: str, value: object, **dependents: object) -> None:
+    given = [name for name, dependent in dependents.items() if dependent is not None]
+    if value is None and given:
+        raise typer.BadParameter(f"--{given[0].replace('_', '-')} needs {option}.")
+
+
+def _length_m(text: str | None, option: str) -> float | None:
+    return None if text is None else float(parsed(parse_length_m, text, option))
+
+
 def _summary(inspection: "Inspection") -> str:
-    assets = sorted(inspection.assets, key=lambda asset: (not asset.problems, asset.status == "clean"))
+    from detection.findings import Status
+
+    assets = sorted(inspection.assets, key=lambda asset: (not asset.problems, get_args(Status).index(asset.status)))
     lines = []
     for items, noun in ((inspection.findings, "defects"), (assets, "assets")):
         lines += [str(item) for item in items[:MAX_LINES]]
@@ -100,15 +143,11 @@ def _summary(inspection: "Inspection") -> str:
 
 
 @contextmanager
-def _last_words() -> Iterator[None]:
-    """Treat a service manager's stop as Ctrl-C, and print the findings if they can't be saved."""
+def _print_findings_if_unsaved() -> Iterator[None]:
     from detection.inspection import UnsavedError
 
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except UnsavedError as error:
         typer.echo(error.inspection.to_json().decode())
         raise UnsavedError(f"{error} The findings are on stdout instead.", error.inspection) from error
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -17,7 +17,7 @@ def statuses(inspection):
 
 
 def test_one_defect_is_one_finding_with_its_measures_fused(inspect, faulty, again, scripted):
-    wider, narrower = (replace(faulty.seen[1], xyxy=faulty.seen.xyxy[1] + [-px, 0, px, 0]) for px in (2, -2))
+    wider, narrower = (replace(faulty.seen[1], xyxy=faulty.seen.xyxy[1] + [-px, 0, px, 0]) for px in (1, -1))
     alone = inspect([faulty.frames], detector=scripted(faulty.seen[1])).findings[0]
     frames = [again(faulty.frames) for _ in range(2)]
     [fused] = inspect(frames, detector=scripted(wider, narrower), overwrite=True).findings

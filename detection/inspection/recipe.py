@@ -1,0 +1,77 @@
+"""An inspector's settings, as paths and numbers that can be sent to another machine or compared with a later run's."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import FunctionType, MethodType
+from typing import Any
+
+from detection.findings import stable_id
+from detection.inference.detector import Detector, find_model_file
+from detection.inspection.inspector import Inspector
+from detection.inspection.rules import Rules
+from stereo.depth import DepthEstimator
+from stereo.geometry import Rig
+from stereo.support.files import PathLike
+
+Model = PathLike | Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class InspectorRecipe:
+    """What builds an `Inspector`, here or on another machine that sees the same paths.
+
+    Attributes:
+        rig: None for one camera.
+        model: What `Detector.load` takes, or a function that returns a detector; or a list of these.
+        min_relief_m: Adds a `ShapeDetector`.
+    """
+
+    rig: PathLike | None
+    model: Model | Sequence[Model] = ()
+    rules: Rules = field(default_factory=Rules)
+    range_m: tuple[float | None, float | None] | None = None
+    min_relief_m: float | None = None
+
+    @property
+    def _models(self) -> list[Model]:
+        return list(self.model) if isinstance(self.model, list | tuple) else [self.model]  # type: ignore[list-item]
+
+    @property
+    def files(self) -> list[PathLike]:
+        """Those that it reads."""
+        files: list[PathLike] = [find_model_file(model) for model in self._models if not callable(model)]
+        return files if self.rig is None else [self.rig, *files]
+
+    def build(self) -> Inspector:
+        estimator = None if self.rig is None else DepthEstimator(Rig.load(self.rig), self.range_m)
+        detectors = [model() if callable(model) else Detector.load(model) for model in self._models]
+        if self.min_relief_m is not None:
+            from detection.shape import ShapeDetector
+
+            detectors.append(ShapeDetector(min_relief_m=self.min_relief_m))
+        return Inspector(estimator, detectors, self.rules)
+
+    def portable(self) -> "InspectorRecipe":
+        """The same, with paths that hold in any working folder."""
+        models = [model if callable(model) else Path(model).resolve() for model in self._models]
+        return replace(self, rig=self.rig and Path(self.rig).resolve(), model=models)
+
+    def signature(self, rules: object = None) -> str:
+        """Changes with the rig, the rules, the range, and each model's file or its function's name.
+
+        Args:
+            rules: Stands in for the settings that the rules change from their defaults.
+        """
+        detectors = [*map(_model_signature, self._models), *([self.min_relief_m] if self.min_relief_m else [])]
+        rules = rules or self.rules.model_dump(exclude_defaults=True)
+        return stable_id(self.rig and Path(self.rig).read_bytes(), *detectors, rules, self.range_m)
+
+
+def _model_signature(model: Model) -> str:
+    if callable(model):
+        return model.__qualname__ if isinstance(model, FunctionType | MethodType | type) else type(model).__qualname__
+    file = find_model_file(model)
+    files = [part for part in (file, file.with_suffix(".bin")) if part.is_file()]
+    return hashlib.blake2b(b"".join(part.read_bytes() for part in files)).hexdigest()

@@ -29,5 +29,5 @@ lint: .venv/installed-all
 
 .venv/installed-all: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	sh .ci/system-packages $(TEST_PACKAGES)
-	$(PIP_INSTALL) --editable ".[basler,cloud,detect,deploy,live,cluster,dev]"
+	$(PIP_INSTALL) --editable ".[basler,cloud,detect,deploy,gentl,live,ros,cluster,dev]"
 	touch $@ .venv/installed-demo

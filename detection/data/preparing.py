@@ -18,9 +18,9 @@ from detection.data.labels.yolo import format_yolo, read_descriptions
 from detection.data.manifest import MANIFEST_NAME, Manifest, channels_path
 from detection.data.pairing import Faults, files_of_export, pair_with_images, read_annotations
 from stereo.capture import FrameSet, Recording
-from stereo.depth import DepthEstimator
+from stereo.depth import DepthEstimator, Rectification, check_drift
 from stereo.formats.images import is_image_file, write_image
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, UnfitRigError
 from stereo.support.files import PathLike, atomic_folder, refuse_existing, refuse_inputs, write_file
 from stereo.support.progress import progress
 
@@ -87,12 +87,11 @@ def _read_labels(
 def _from_raw(
     annotations: Sequence[Annotation],
     frames: FrameSet,
-    estimator: DepthEstimator,
+    rectification: Rectification,
     class_names: Sequence[str],
     repairs: Repairs,
 ) -> tuple[Boxes, NDArray[np.int64]]:
     """Move boxes from the reference camera's file into its rectified view."""
-    rectification = estimator.rectify(frames).pair.rectification
     reference = rectification.names[0]
     size, file = rectification.raw[reference].image_size, frames.info[reference].path
     header = read_header(file) if file and is_image_file(file) else Header(size)
@@ -115,6 +114,7 @@ def prepare(
     labels: PathLike | None = None,
     rectified: bool = False,
     bit_depth: int | None = None,
+    check: bool = True,
     overwrite: bool = False,
 ) -> Prepared:
     """Write the labelled frame sets of recordings as a data set with stereo input, in the rectified reference view.
@@ -126,8 +126,9 @@ def prepare(
             within the recordings' folders.
         rectified: Whether the labels were drawn on rectified images, not on raw ones.
         bit_depth: The bits that the sensor fills in 16-bit frames, if the recording doesn't say.
+        check: Refuse frame sets that the rig doesn't fit, whose depth would be wrong.
     """
-    refuse_inputs(output, [labels, *(recording.folder for recording in recordings)])
+    refuse_inputs(output, [labels, *(path for each in recordings for path in (each.folder, *each.origin.files))])
     refuse_existing(output, overwrite=overwrite)
     reference, repairs = estimator.rectification.names[0], Repairs(list)
     places = [existing(labels)] if labels else [recording.folder.resolve() for recording in recordings]
@@ -147,7 +148,10 @@ def prepare(
                 if labelled and stem not in labelled:
                     repairs["frame set without a label file left out"].append(f"{recording.folder}: {frames.key}")
                     continue
-                channels = stereo_channels(estimator(frames), bit_depth or frames.info[reference].bit_depth)
+                views = estimator.rectify(frames)
+                if check and (drift := check_drift(views)).unfit:
+                    raise UnfitRigError(f"The rig doesn't fit set {frames.key} of {recording.folder}. {drift.reason}")
+                channels = stereo_channels(estimator(views), bit_depth or frames.stated_bit_depth)
                 size = channels.shape[1], channels.shape[0]
                 write_image(folder / "images" / f"{stem}.png", channels[..., :3])
                 write_file(channels_path(folder, stem), encode_stereo_channels(channels))
@@ -156,7 +160,7 @@ def prepare(
                     xyxy, class_ids = (
                         checked_objects(labelled[stem], Header(size), class_names, repairs)
                         if rectified
-                        else _from_raw(labelled[stem], frames, estimator, class_names, repairs)
+                        else _from_raw(labelled[stem], frames, views.pair.rectification, class_names, repairs)
                     )
                     write_file(folder / "labels" / f"{stem}.txt", format_yolo(xyxy, class_ids, size))
                     objects.update(class_names[class_id] for class_id in class_ids)

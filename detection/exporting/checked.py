@@ -17,11 +17,11 @@ from detection.data.preprocessing import resize
 from detection.evaluation.coco import LOWEST_SCORE, coco_metrics
 from detection.exporting.quantising import ATTEMPTS, quantise
 from detection.inference.detector import Detector, find_model_file
-from detection.inference.libraries import load_library
 from detection.inference.runtimes import Output
 from stereo.support.errors import InputError, RigsightError
 from stereo.support.extras import needs_extra
 from stereo.support.files import PathLike, atomic_file, atomic_folder, refuse_existing
+from stereo.support.libraries import load_library
 from stereo.support.progress import progress
 
 logger = logging.getLogger(__name__)

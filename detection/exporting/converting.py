@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from detection.card import ModelCard
-from detection.inference.libraries import load_library
 from detection.inference.runtimes import CARD_KEY, CHECKSUM_KEY, weights_checksum
 from detection.inference.torch_runtime import PixelsToBoxes
 from detection.models.network import Network
+from stereo.support.libraries import load_library
 
 OPSET = 18
 

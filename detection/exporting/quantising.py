@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.inference.libraries import load_library
+from stereo.support.libraries import load_library
 
 _LAYERS = {"Conv", "Convolution", "GroupConvolution"}
 _INPUT = "image"

@@ -13,7 +13,6 @@ from detection.data.channels import stereo_channels
 from detection.data.preprocessing import Size, fit_scale, network_input, scaled_size
 from detection.detections import Detections
 from detection.inference.decoding import decode
-from detection.inference.libraries import is_installed
 from detection.inference.runtimes import Runtime, Session, open_export
 from detection.inference.tiling import Window, detect_in_tiles
 from detection.views import Scope, View
@@ -21,6 +20,7 @@ from stereo.formats.images import Image, filled_bits
 from stereo.support.errors import InputError
 from stereo.support.extras import needs_extra
 from stereo.support.files import PathLike
+from stereo.support.libraries import is_installed
 from stereo.support.limits import check_file_size
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from detection.card import ModelCard
-from detection.inference.libraries import load_library
 from stereo.support.errors import InputError
+from stereo.support.libraries import load_library
 
 Output = tuple[NDArray[np.float32], NDArray[np.float32]]
 """(4, cells) boxes in input pixels, and (classes, cells) scores."""

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from stereo.cli.interrupts import terminating_like_ctrl_c
-from stereo.support.errors import NOTICES, InputError, RigsightError
+from stereo.support.errors import NOTICES, InputError, RigsightError, UnfitRigError
 from stereo.support.progress import stderr
 
 EXIT_FAILED = 1
@@ -22,6 +22,10 @@ EXIT_RIG_UNFIT = 3
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON on stdout.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
 RigOption = Annotated[Path, typer.Option("--rig", help="The rig file that `stereo calibrate` wrote.")]
+CheckFlag = Annotated[bool, typer.Option("--check/--no-check", help="Refuse frame sets that the rig doesn't fit.")]
+MatcherOption = Annotated[
+    Path | None, typer.Option("--matcher", help="Match with this stereo network, an ONNX file. Needs the deploy extra.")
+]
 
 
 def show(result: Mapping[str, Any], summary: str, *, as_json: bool) -> None:
@@ -57,7 +61,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
         except (RigsightError, OSError) as error:
             names_file = isinstance(error, OSError) and error.filename
             stderr.print(f"Error: {error.filename}: {error.strerror}." if names_file else f"Error: {error}")  # type: ignore[union-attr]
-            raise typer.Exit(EXIT_FAILED) from error
+            raise typer.Exit(EXIT_RIG_UNFIT if isinstance(error, UnfitRigError) else EXIT_FAILED) from error
         finally:
             for logger in loggers:
                 logger.removeHandler(handler)

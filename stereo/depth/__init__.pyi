@@ -12,9 +12,12 @@ from .folders import save_depth_maps as save_depth_maps
 from .folders import save_rectified as save_rectified
 from .lengths import Length as Length
 from .lengths import measure_length as measure_length
+from .matchers import Matcher as Matcher
+from .matchers import SemiGlobalMatcher as SemiGlobalMatcher
 from .matching.matcher import Matches as Matches
 from .matching.matcher import match as match
 from .matching.matcher import match_with_confidence as match_with_confidence
+from .onnx_matcher import OnnxMatcher as OnnxMatcher
 from .rectification import Rectification as Rectification
 from .rectified import RectifiedFrames as RectifiedFrames
 from .rectified import RectifiedPair as RectifiedPair
@@ -22,6 +25,7 @@ from .rectified import Rectifier as Rectifier
 from .scale import LengthCheck as LengthCheck
 from .scale import check_length as check_length
 from .scale import check_tag as check_tag
+from .screening import where_rig_fits as where_rig_fits
 from .surfaces import Plane as Plane
 from .surfaces import find_planes as find_planes
 from .surfaces import remove_outliers as remove_outliers

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from stereo.depth.checks import check_boxes
 from stereo.depth.depth_map import DepthMap
 from stereo.depth.fusion import PairDepth, fuse
-from stereo.depth.matching.matcher import MAX_LEVELS, keep_boxes, match_with_confidence
-from stereo.depth.matching.presets import find_preset
+from stereo.depth.matchers import Matcher, SemiGlobalMatcher
+from stereo.depth.matching.matcher import MAX_LEVELS, keep_boxes
 from stereo.depth.multiview_edges import sharpen_edges
 from stereo.depth.rectification import Rectification, transfer_boxes
 from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
@@ -32,6 +32,7 @@ class DepthEstimator:
         preset: "fast" or "accurate".
         cameras: The reference camera, then those to match against it. By default all, in the rig's order.
         threads: For matching one frame set; by default, up to four.
+        matcher: Takes the place of the built-in matcher, and of its `preset` and `threads`.
 
     Attributes:
         rectify: Rectifies a frame set, for a caller that needs the image before the depth.
@@ -45,6 +46,7 @@ class DepthEstimator:
         preset: str = "fast",
         cameras: Sequence[str] | None = None,
         threads: int | None = None,
+        matcher: Matcher | None = None,
     ) -> None:
         near_m, far_m = range_m or (None, None)
         self._near_m, self._far_m = near_m, math.inf if far_m is None else far_m
@@ -52,7 +54,7 @@ class DepthEstimator:
             raise InputError(
                 f"The range must run from a nearer to a farther distance above 0, not {near_m} to {far_m} m."
             )
-        find_preset(preset)
+        self.matcher = SemiGlobalMatcher(preset, threads) if matcher is None else matcher
         self.rig, self.range_m, self.preset, self.threads = rig, range_m, preset, threads
         self.rectify = Rectifier(rig, cameras)
         for rectification in self.rectify.rectifications:
@@ -113,26 +115,27 @@ class DepthEstimator:
             boxes = geometry.boxes_to_matcher(
                 boxes if geometry.camera is reference else transfer_boxes(boxes, reference, geometry.camera)
             )
-        found = match_with_confidence(
+        found = self.matcher(
             geometry.to_matcher(pair.first),
             geometry.to_matcher(pair.second),
             *self._disparities(geometry),
-            self.preset,
             valid=geometry.matcher_masks,
             boxes=boxes,
-            threads=self.threads,
         )
+        disparity, confidence = (
+            np.require(each, np.float32, ["C", "W"]) for each in (found.disparity_px, found.confidence)
+        )
+        if not disparity.shape == confidence.shape == (shape := geometry.matcher_masks[0].shape):
+            raise InputError(f"The matcher gave arrays of {disparity.shape} and {confidence.shape}, not of {shape}.")
         scale = geometry.focal_px * geometry.baseline_m
         far_m, near_m = (scale / max(bound - geometry.offset_px, _LEAST_PARALLAX_PX) for bound in found.searched)
         range_m = max(near_m, self._near_m or 0.0), min(far_m, self._far_m)
         _to_metres(
-            found.disparity_px.ravel(),
-            found.confidence.ravel(),
+            disparity.ravel(),
+            confidence.ravel(),
             *np.array([scale, geometry.offset_px, *range_m], np.float32),
         )
-        return PairDepth(
-            geometry.from_matcher(found.disparity_px), geometry.from_matcher(found.confidence), geometry, range_m
-        )
+        return PairDepth(geometry.from_matcher(disparity), geometry.from_matcher(confidence), geometry, range_m)
 
 
 @kernel

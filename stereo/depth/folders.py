@@ -18,7 +18,7 @@ from stereo.formats.images import write_image
 from stereo.geometry import Rig
 from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
-from stereo.support.files import PathLike, atomic_folder, write_file
+from stereo.support.files import PathLike, atomic_folder, refuse_inputs, write_file
 from stereo.support.progress import progress
 from stereo.support.threads import in_threads
 
@@ -92,6 +92,7 @@ def save_rectified(
         write_file(draft / "opencv.yml", _opencv_storage(rectification.opencv_matrices()))
 
         def save(frames: RectifiedFrames) -> None:
+            refuse_inputs(folder, frames.inputs)
             for name, image in zip(rectification.names, (frames.pair.first, frames.pair.second), strict=True):
                 write_image(draft / name / f"{frames.key}.png", image)
 

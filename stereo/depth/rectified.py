@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,11 +40,13 @@ class RectifiedFrames:
     Attributes:
         pair: The first two cameras. Depth is given in the view of its first image.
         to_match: The reference camera with each of the others, lit by the pattern projector if there is one.
+        inputs: The recording and the files that it was read from, if any.
     """
 
     pair: RectifiedPair
     to_match: tuple[RectifiedPair, ...]
     key: str = "0"
+    inputs: tuple[Path, ...] = ()
 
     @property
     def image(self) -> Image:
@@ -99,7 +102,8 @@ class Rectifier:
             pair if each is pair.rectification and not frames.pattern else _rectify_pair(each, frames.for_depth)
             for each in rectifications
         ]
-        return RectifiedFrames(pair, tuple(to_match), frames.key)
+        inputs = filter(None, [frames.origin.folder, *(info.path for info in frames.info.values())])
+        return RectifiedFrames(pair, tuple(to_match), frames.key, tuple(inputs))
 
     def _pair_up(self, rig: Rig) -> tuple[Rectification, ...]:
         return tuple(Rectification(rig, self.names[0], other) for other in self.names[1:])

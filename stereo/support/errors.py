@@ -18,6 +18,10 @@ class InputError(RigsightError, ValueError):
     """A file, folder or value can't be used as given."""
 
 
+class UnfitRigError(InputError):
+    """The images show that a rig no longer holds its calibration, or isn't theirs."""
+
+
 class CalibrationError(RigsightError):
     """The views don't give a calibration that can be trusted."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, cast
 import typer
 
 from detection.cli.options import BitDepthOption
-from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
+from stereo.cli.shell import CheckFlag, JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, Split
 from stereo.support.files import refuse_inputs
 from stereo.support.units import parse_length_m
@@ -24,6 +24,7 @@ def prepare(
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None,
     camera: Annotated[list[str] | None, typer.Option(metavar="NAME=GLOB", help="A camera's files in FOLDER.")] = None,
     bit_depth: BitDepthOption = None,
+    check: CheckFlag = True,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,6 +44,7 @@ def prepare(
         labels=labels,
         rectified=rectified,
         bit_depth=bit_depth,
+        check=check,
         overwrite=overwrite,
     )
     summary = f"Wrote {made.images} frame set(s) to {output}, with "

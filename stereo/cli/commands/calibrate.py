@@ -48,8 +48,8 @@ def calibrate(
     # Both appear together at the end, so that a killed run leaves neither to block the next.
     with (
         source.open(target) as frames,
-        atomic_file(output, overwrite=overwrite, inputs=[source.folder]) as rig_draft,
-        atomic_file(report, overwrite=overwrite, inputs=[source.folder]) as report_draft,
+        atomic_file(output, overwrite=overwrite, inputs=frames.origin.files) as rig_draft,
+        atomic_file(report, overwrite=overwrite, inputs=frames.origin.files) as report_draft,
     ):
         observations = stereo.calibration.find_corners(frames, target)
         calibration = stereo.calibration.calibrate(observations, lens.value, fixed=fix or ())

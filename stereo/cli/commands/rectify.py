@@ -31,7 +31,10 @@ def rectify(
 
     calibrated = Rig.load(rig)
     rectifier = Rectifier(calibrated, use or calibrated.names[:2])
-    with source.open() as frame_sets, claim_folder(output, overwrite=overwrite, inputs=[rig, source.folder]):
+    with (
+        source.open() as frame_sets,
+        claim_folder(output, overwrite=overwrite, inputs=[rig, source.folder, *frame_sets.origin.files]),
+    ):
         written = save_rectified(map(rectifier, frame_sets), output, count=frame_sets.count, overwrite=overwrite)
     rectification = rectifier.rectifications[0]
     retained = {name: rectification.retained(name) for name in rectification.names}

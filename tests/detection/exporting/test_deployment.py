@@ -21,10 +21,10 @@ from detection.data import load_dataset
 from detection.evaluation import evaluate
 from detection.evaluation.heat_maps import heat_map
 from detection.exporting import ExportError, converting, export
-from detection.inference.libraries import load_library
 from detection.models import load_model
 from stereo.formats.images import read_image
 from stereo.support.errors import InputError
+from stereo.support.libraries import load_library
 
 RUNTIMES = [("onnx", "onnxruntime"), ("onnx", "openvino"), ("openvino", "openvino")]
 

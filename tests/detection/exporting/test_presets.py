@@ -7,9 +7,9 @@ from detection.card import ModelCard
 from detection.exporting import export
 from detection.exporting.converting import to_onnx, to_openvino
 from detection.exporting.quantising import quantise
-from detection.inference.libraries import load_library
 from detection.models import save_model
 from detection.presets import configure
+from stereo.support.libraries import load_library
 
 
 def narrow(preset, channels):

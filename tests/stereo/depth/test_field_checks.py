@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import cv2
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import stereo
 from stereo.depth import Rectifier, check_drift, check_length, check_tag
+from stereo.geometry import ScaleCheck
 
 
 def turned(rig, turn_deg, name="right"):
@@ -37,6 +39,77 @@ def test_the_turned_camera_of_three_is_named_whatever_the_layout(camera_at, plan
         drift = check_drift(Rectifier(rig)(frames))
         assert (drift.status, drift.camera) == ("drifted", name)
         np.testing.assert_allclose(np.degrees([drift.pitch_rad, drift.roll_rad]), [0.2, 0.3], atol=0.04)
+
+
+def test_the_check_gives_the_scenes_distance(rig, frames):
+    assert check_drift(Rectifier(rig)(frames)).distance_m == pytest.approx(1, abs=0.05)
+
+
+def test_a_corrected_rig_forgets_its_scale_check(rig, frames):
+    checked = replace(turned(rig, (0.3, 0, 0)), scale_check=ScaleCheck(datetime.now(UTC), 0.1, 0.1))
+    assert check_drift(Rectifier(checked)(frames)).corrected_rig.scale_check is None
+
+
+def refocused(rig, factor):
+    return stereo.Rig(
+        {**rig, "right": replace(rig["right"], matrix=rig["right"].matrix @ np.diag([factor, factor, 1]))}
+    )
+
+
+def with_lens(rig, distortion):
+    return stereo.Rig({**rig, "right": replace(rig["right"], distortion=distortion)})
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "other_rig"),
+    [
+        ("refocused", "2.0% larger", lambda rig: refocused(rig, 1 / 1.02)),
+        ("refocused", "0.6% smaller", lambda rig: refocused(turned(rig, (0.3, 0, 0)), 1.006)),
+        ("mismatched", "own rig file", lambda rig: turned(rig, (0.5, 2, 0))),
+        ("mismatched", "own rig file", lambda rig: with_lens(turned(rig, (1, -1, 0.5)), [0.2])),
+    ],
+)
+def test_a_rig_that_no_turn_would_mend_gets_no_correction(rig, frames, status, words, other_rig):
+    drift = check_drift(Rectifier(other_rig(rig))(frames))
+    assert (drift.status, drift.unfit, drift.corrected_rig) == (status, True, None)
+    assert words in drift.reason
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "mix_up"),
+    [
+        ("swapped", "cables", lambda left, right: (right, left)),
+        ("mirrored", "or of 'right' is mirrored left to right", lambda left, right: (left, right[:, ::-1])),
+        ("mirrored", "or of 'right' is upside down", lambda left, right: (left[::-1, ::-1], right)),
+        ("mirrored", "are mirrored left to right.", lambda left, right: (left[:, ::-1], right[:, ::-1])),
+        ("mirrored", "left to right, and swapped", lambda left, right: (right[:, ::-1], left[:, ::-1])),
+    ],
+)
+def test_images_that_are_mixed_up_are_named_so(rig, frames, status, words, mix_up):
+    images = map(np.ascontiguousarray, mix_up(frames["left"], frames["right"]))
+    drift = check_drift(Rectifier(rig)(dict(zip(rig, images, strict=True))))
+    assert (drift.status, drift.corrected_rig) == (status, None)
+    assert words in drift.reason
+
+
+@pytest.mark.parametrize("place_m", [(0.1, 0, 0), (-0.1, 0, 0), (0, 0.1, 0)])
+def test_a_swap_shows_even_where_the_rows_still_line_up(camera_at, plane, shoot, place_m):
+    rig = stereo.Rig({"a": camera_at(), "b": camera_at(place_m)})
+    frames = shoot(rig, plane())
+    assert check_drift(Rectifier(rig)(frames)).status == "ok"
+    assert check_drift(Rectifier(rig)({"a": frames["b"], "b": frames["a"]})).status == "swapped"
+
+
+def test_a_knock_far_beyond_the_usual_search_is_seen(rig, frames):
+    assert check_drift(Rectifier(turned(rig, (9, 0, 3)))(frames)).unfit
+
+
+@pytest.mark.parametrize("period", [13, 24, 50])
+def test_a_repeating_pattern_raises_no_alarm(camera_at, texture, photograph, period):
+    rig = stereo.Rig({"left": camera_at(distortion=()), "right": camera_at((0.1, 0, 0), distortion=())})
+    wall = np.tile(texture((period, period)), (20, 30))
+    frames = {"left": photograph(wall[:240, :320], 0), "right": photograph(wall[:240, 31:351], 1)}
+    assert not check_drift([Rectifier(rig)(frames)] * 8).unfit
 
 
 @pytest.mark.parametrize("noise", [0, 3])

@@ -139,7 +139,8 @@ def _measure_change(rows: RowMisses) -> Drift:
     mismatched = Drift(
         status="mismatched",
         reason=f"The images of {rows.geometry.names[0]!r} and {name!r} don't line up as the rig says, and no simple "
-        "turn explains it. Use these cameras' own rig file or, if this is it, calibrate again.",
+        "turn explains it. Use these cameras' own rig file or, if this is it, calibrate again with the board all "
+        "over the view.",
         camera=name,
     )
     if not _explains(rows, rows.any_change):

@@ -76,7 +76,7 @@ class OnnxNetwork:
     def _read_inputs(self) -> None:
         self._inputs = self._session.get_inputs()
         last = self._inputs[-1] if self._inputs else None
-        channels = _CHANNELS.get(len(self._inputs), ())
+        channels: tuple[int, ...] = _CHANNELS.get(len(self._inputs), ())
         shape: list[Any] = last.shape if last and last.type in _DTYPES and len(last.shape) == 4 else [None] * 4
         self._channels_last = shape[1] not in channels
         count, height, width = (shape[axis] for axis in ((3, 1, 2) if self._channels_last else (1, 2, 3)))

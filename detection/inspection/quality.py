@@ -206,7 +206,7 @@ def _hidden_share(glance: Glance, other: Glance) -> float:
 def find_drift(rectified: RectifiedFrames) -> str | None:
     """Say how the rig has lost its calibration, if it has."""
     drift = check_drift(rectified)
-    if drift.status == "drifted":
+    if drift.unfit:
         return f"Camera {drift.reason}"
     # A large turn leaves too few matching corners to measure it by.
     if drift.status == "unknown" and not _rows_agree(rectified.pair):

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from detection.findings import Finding, Inspection
 from detection.reporting.evidence import Evidence
-from detection.reporting.page import render_page
+from detection.reporting.page import PICTURES_FOLDER, render_page
 from detection.reporting.pictures import DepthGrid, Overview, outline_in_rig
 from detection.reporting.tables import assets_csv, findings_csv
 from stereo.depth import PointCloud
@@ -35,24 +35,34 @@ def write_output(inspection: Inspection, evidence: Evidence, output: PathLike) -
         f"view-{number:03d}-{re.sub(r'[^0-9A-Za-z]+', '-', view.asset)[:40].strip('-') or 'asset'}.ply": view
         for number, view in enumerate((view for view in evidence.views if view.grid is not None), 1)
     }
+    page = render_page(inspection, evidence)
     try:
         with atomic_folder(output, overwrite=True) as draft:
             (draft / "findings.json").write_bytes(inspection.to_json())
             (draft / "findings.schema.json").write_text(json.dumps(Inspection.json_schema(), indent=2), "utf-8")
             (draft / "findings.csv").write_bytes(findings_csv(inspection))
             (draft / "assets.csv").write_bytes(assets_csv(inspection))
-            (draft / "report.html").write_text(render_page(inspection, evidence), "utf-8")
+            (draft / "report.html").write_text(page.html, "utf-8")
+            for name, jpeg in page.pictures.items():
+                if not Path(output, PICTURES_FOLDER, name).exists():  # A live run writes its report again and again.
+                    (draft / PICTURES_FOLDER).mkdir(exist_ok=True)
+                    (draft / PICTURES_FOLDER / name).write_bytes(jpeg)
             for name, view in clouds.items():
                 assert view.grid is not None
                 _marked_cloud(view, view.grid, by_id).save(draft / "clouds" / name)
-        for earlier in Path(output, "clouds").glob("view-[0-9][0-9][0-9]*-*.ply"):
-            if earlier.name not in clouds:
-                earlier.unlink()
+        _remove_stale(Path(output, "clouds"), "view-[0-9][0-9][0-9]*-*.ply", clouds)
+        _remove_stale(Path(output, PICTURES_FOLDER), f"{'[0-9a-f]' * 24}.jpg", page.pictures)
     except OSError as error:
         message = (
             f"Can't write the report to {output}: {error.strerror or error}. Free some space, or choose another folder."
         )
         raise UnsavedError(message, inspection) from error
+
+
+def _remove_stale(folder: Path, our_names: str, current: Container[str]) -> None:
+    for earlier in folder.glob(our_names):
+        if earlier.name not in current:
+            earlier.unlink()
 
 
 def _marked_cloud(view: Overview, grid: DepthGrid, findings: Mapping[str, Finding]) -> PointCloud:

@@ -1,5 +1,6 @@
 """The pictures that a report shows, compressed, so that a long run can keep them."""
 
+import math
 import zlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,10 +15,10 @@ from stereo.formats.images import Image, to_rgb8
 from stereo.geometry import Camera, Pose
 from stereo.measuring import surface_axes
 
-CROP_SIDE_PX = 176
+CROP_SIDE_PX, LEAST_CROPPED_PX = 224, 48
 CROP_CONTEXT = 1.9
-DEPTH_SPAN = 0.04
-"""A crop's colours span this share of its distance, to either side."""
+LEAST_HEIGHT_SPAN = 0.02
+"""A crop's colours span its relief to either side, or this share of its distance, so that noise stays flat."""
 OVERVIEW_SIDE_PX, CLOUD_WIDTH_PX, UNSEEN_SIDE_PX = 1024, 480, 256
 JPEG_BUDGET_BYTES = 80_000
 """A busy photo gives up quality to stay near this, so that a run can keep one for every finding."""
@@ -31,7 +32,7 @@ def _shrunk(image: NDArray[Any], side_px: int) -> NDArray[Any]:
     return image if scale >= 1 else cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
-def _jpeg(image: Image) -> bytes:
+def _jpeg(image: NDArray[Any]) -> bytes:
     bgr = cv2.cvtColor(to_rgb8(image), cv2.COLOR_RGB2BGR)
     for quality in JPEG_QUALITIES:
         content = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1]
@@ -56,33 +57,44 @@ class Crop:
 
     @classmethod
     def of(cls, finding: Finding, image: Image, depth: DepthMap | None) -> Self:
-        corners = finding.xyxy.reshape(2, 2)
-        side = int(min(max(CROP_CONTEXT * np.ptp(corners, axis=0).max(), 48), *image.shape[:2]))
-        left, top = np.clip(corners.mean(axis=0) - side / 2, 0, np.subtract(image.shape[1::-1], side)).astype(int)
-        window, size = np.s_[top : top + side, left : left + side], (CROP_SIDE_PX, CROP_SIDE_PX)
-        photo = cv2.resize(
-            to_rgb8(image[window]), size, interpolation=cv2.INTER_AREA if side > size[0] else cv2.INTER_CUBIC
-        )
-        z_m = np.full(size, np.nan, np.float32) if depth is None else depth.z_m[window]
-        centre_m = None
-        if depth is not None and finding.position_in_rig_m is not None:
-            centre_m = depth.camera.camera_from_rig.apply(finding.position_in_rig_m)[2]
-        shaded = _coloured(cv2.resize(z_m, size, interpolation=cv2.INTER_NEAREST), centre_m)
-        start, stop = np.round((corners - (left, top)) * CROP_SIDE_PX / side + [[-3], [2]]).astype(int).tolist()
-        cv2.rectangle(photo, start, stop, (255, 196, 0), 2)
-        cv2.rectangle(shaded, start, stop, (30, 30, 30), 1)
-        return cls(_jpeg(photo), None if depth is None else _jpeg(shaded))
+        corners, size = finding.xyxy.reshape(2, 2), np.array(image.shape[1::-1])
+        extent = np.ptp(corners.clip(0, size), axis=0).max()
+        side = max(min(max(CROP_CONTEXT * extent, LEAST_CROPPED_PX), size.min()), extent)
+        window = np.minimum(math.ceil(side), size)
+        left, top = origin = np.clip(corners.mean(axis=0) - window / 2, 0, size - window).astype(int)
+        scale = CROP_SIDE_PX / window.max()
+        width, height = np.round(window * scale).clip(1).astype(int).tolist()
+        outline = [np.round((outline_in_image(finding) - origin) * scale - 0.5).astype(np.int32)]
+
+        cut = to_rgb8(image[top : top + window[1], left : left + window[0]])
+        photo = cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+        cv2.polylines(photo, outline, True, (255, 196, 0), 2, cv2.LINE_AA)
+        if depth is None:
+            return cls(_jpeg(photo), None)
+        columns = left + ((np.arange(width) + 0.5) * window[0] / width).astype(int)
+        rows = top + ((np.arange(height) + 0.5) * window[1] / height).astype(int)
+        shaded = _coloured_heights(finding, depth, columns, rows[:, None])
+        cv2.polylines(shaded, outline, True, (30, 30, 30), 1, cv2.LINE_AA)
+        return cls(_jpeg(photo), _jpeg(shaded))
 
 
-def _coloured(z_m: NDArray[Any], centre_m: float | None) -> NDArray[np.uint8]:
-    """Red is nearer than the finding and blue is farther."""
+def _coloured_heights(
+    finding: Finding, depth: DepthMap, columns: NDArray[np.int64], rows: NDArray[np.int64]
+) -> NDArray[np.uint8]:
+    """Red stands out of the finding's surface, and blue sinks into it."""
+    z_m = depth.z_m[rows, columns]
     known = np.isfinite(z_m)
-    shaded = np.full((*z_m.shape, 3), UNKNOWN_GREY, np.uint8)
-    if known.any():
-        nearness = (1 - z_m[known] / (centre_m or np.median(z_m[known]))) / DEPTH_SPAN
-        levels = (127.5 + 120 * nearness.clip(-1, 1)).astype(np.uint8)
-        shaded[known] = cv2.applyColorMap(levels[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]
-    return shaded
+    if not known.any():
+        return np.full((*z_m.shape, 3), UNKNOWN_GREY, np.uint8)
+    normal = np.array([0, 0, -1.0])
+    if finding.normal_in_rig is not None:
+        normal = depth.camera.camera_from_rig.rotation @ finding.normal_in_rig
+    (fx, _, cx), (_, fy, cy) = depth.camera.matrix[:2]
+    heights_m = z_m * (normal[0] * (columns - cx) / fx + normal[1] * (rows - cy) / fy + normal[2])
+    span_m = max(abs(finding.relief_m or 0), LEAST_HEIGHT_SPAN * np.median(z_m[known]))
+    levels = np.nan_to_num((heights_m - np.median(heights_m[known])) / span_m).clip(-1, 1)
+    shaded = cv2.applyColorMap((127.5 + 120 * levels).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
+    return np.where(known[..., None], shaded, UNKNOWN_GREY).astype(np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +184,10 @@ class Overview:
         return replace(cls.of_image(asset, frame, depth.image, unseen), grid=DepthGrid.of(depth))
 
 
-View = Overview
+def outline_in_image(finding: Finding) -> NDArray[np.float64]:
+    """The (M, 2) corners of a finding's outline, or else of its box."""
+    x1, y1, x2, y2 = finding.xyxy
+    return np.array(finding.outline_px or [(x1, y1), (x2, y1), (x2, y2), (x1, y2)], float)
 
 
 def outline_in_rig(finding: Finding) -> NDArray[np.float64] | None:

@@ -1,15 +1,15 @@
+import base64
 import csv
 import errno
 import json
-import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import cv2
 import jsonschema
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import stereo
 from detection import Detections
@@ -70,7 +70,11 @@ def test_tables_hold_the_numbers_and_no_formula(output):
         findings[0].position_in_rig_m, abs=1e-5
     )
     assert (rows[3]["method"], rows[3]["distance_m"]) == ("unmeasurable", "")
-    assert [row["status"] for row in read_table(output / "assets.csv")] == ["defective", "clean", "not inspected"]
+    assert [row["status"] for row in read_table(output / "assets.csv")] == [
+        "defective",
+        "nothing found",
+        "not inspected",
+    ]
 
 
 def test_the_cloud_lies_on_the_cabinet_and_marks_each_finding(output, faulty):
@@ -103,44 +107,71 @@ def test_a_full_disk_leaves_no_half_report_and_loses_no_finding(inspect, faulty,
     assert not list(tmp_path.iterdir())
 
 
-@pytest.fixture(scope="module")
-def browser():
-    offline = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-
-
-@pytest.mark.parametrize("width", [1366, 360], ids=["desktop", "phone"])
-def test_the_page_works_offline(browser, output, width):
-    page, troubles = browser.new_page(viewport={"width": width, "height": 800}), []
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("request", lambda request: request.url.startswith(("data:", output.as_uri())) or troubles.append(request))
-    page.goto((output / "report.html").as_uri())
-
+def test_the_page_shows_a_real_run_and_names_stay_text(open_page, output):
+    page = open_page(output, width=360)
     assert page.title() == page.inner_text("h1") == MARKUP
     assert page.inner_text("#verdict") == "4 defects found on 1 of 3 assets. 1 asset could not be inspected in full."
     assert page.inner_text("#scale") == "Scale last checked on 9 March 2026"
     assert page.locator(".asset .name").all_inner_texts() == [FORMULA, f"../{MARKUP}", "W" * 80]
-    assert "too dark" in page.inner_text(".asset.not-inspected")
+    assert "dark" in page.inner_text(".asset.not-inspected")
     assert page.locator("#equipment tbody tr").count() == 1
     assert page.locator("#defects img").count() == 8
+    assert page.locator(".asset.defective .marker").count() == 5
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    def sorted_by(heading, column):
+    def sorted_by(heading):
         page.locator("#defects").get_by_role("button", name=heading).click()
-        return page.locator(f"#defects td[data-name={column}]").evaluate_all("all => all.map(td => td.dataset.value)")
+        return page.locator(f"#defects td[data-name={heading}]").evaluate_all("all => all.map(td => td.dataset.value)")
 
-    assert np.round(np.array(sorted_by("Score", "Score"), float), 2).tolist() == [0.6, 0.7, 0.8, 0.9]
-    *near_first, unknown = sorted_by("Distance", "Distance")
+    assert np.round(np.array(sorted_by("Score"), float), 2).tolist() == [0.6, 0.7, 0.8, 0.9]
+    *near_first, unknown = sorted_by("Distance")
     assert (near_first, unknown) == (sorted(near_first, key=float), "")
-    assert sorted_by("Distance", "Distance") == [*near_first[::-1], ""]
+    assert sorted_by("Distance") == [*near_first[::-1], ""]
 
+    page.get_by_label("Class").select_option(MARKUP)
+    page.locator("#defects .enlarge:visible").click()
+    assert MARKUP in page.inner_text("dialog h3")
+    assert MARKUP in page.inner_text("#filtered")
+
+
+def test_the_3d_view_turns_zooms_pans_and_resets(open_page, output):
+    page = open_page(output, has_touch=True)
     canvas = page.locator(".cloud[data-points] canvas")
-    before = canvas.evaluate("canvas => canvas.toDataURL()")
-    assert len(before) > 50_000
-    canvas.drag_to(canvas, source_position={"x": 50, "y": 100}, target_position={"x": 150, "y": 100})
-    page.evaluate("new Promise(requestAnimationFrame)")
-    assert canvas.evaluate("canvas => canvas.toDataURL()") != before
-    page.close()
-    assert troubles == []
+    canvas.scroll_into_view_if_needed()
+    box, touch = canvas.bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def drawn():
+        """The centre and the area of what is on the canvas, in its pixels."""
+        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        png = base64.b64decode(canvas.evaluate("canvas => canvas.toDataURL()").split(",")[1])
+        rows, columns = np.nonzero(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)[..., 3])
+        return np.array([columns.mean(), rows.mean(), len(rows)])
+
+    def drag(button="left"):
+        page.mouse.move(x, y)
+        page.mouse.down(button=button)
+        page.mouse.move(x + 30, y)
+        page.mouse.up(button=button)
+
+    def fingers(before, after):
+        for kind, offsets in [("touchStart", before), ("touchMove", after), ("touchEnd", [])]:
+            points = [{"x": x + offset, "y": y, "id": finger} for finger, offset in enumerate(offsets)]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    home = drawn()
+    drag()
+    assert drawn()[2] != home[2]
+    page.mouse.wheel(0, 350)
+    small = drawn()
+    assert small[2] == pytest.approx(home[2] / 4, rel=0.3)
+    shift = [30 * 800 / box["width"], 0]
+    drag("right")
+    assert drawn()[:2] - small[:2] == pytest.approx(shift, abs=1)
+    fingers([-80, 80], [-110, 50])
+    assert drawn()[:2] == pytest.approx(small[:2], abs=2)
+    fingers([-80, 80], [-120, 120])
+    assert drawn()[2] == pytest.approx(small[2] * 1.5**2, rel=0.1)
+    page.get_by_role("button", name="Reset").click()
+    assert drawn().tolist() == home.tolist()

@@ -1,4 +1,5 @@
 from .alerts import Alerts as Alerts
+from .alerts import Webhook as Webhook
 from .data import audit as audit
 from .data import load_dataset as load_dataset
 from .data import prepare as prepare
@@ -15,4 +16,8 @@ from .inspection import inspect_archive as inspect_archive
 from .inspection import locate as locate
 from .inspection import run_inspection as run_inspection
 from .models import Network as Network
+from .shape import ShapeDetector as ShapeDetector
 from .training import train as train
+from .views import Scope as Scope
+from .views import View as View
+from .views import ViewDetector as ViewDetector

@@ -8,7 +8,19 @@ import pytest
 ROOT = Path(__file__).parents[1]
 STEREO = ["support", "geometry", "formats", "capture", "calibration", "depth", "measuring", "mapping"]
 STEREO += ["simulation", "guidance", "cli"]
-DETECTION = ["boxes", "detections", "views", "card", "presets", "layers", "models", "data", "inference", "evaluation"]
+DETECTION = [
+    "boxes",
+    "detections",
+    "views",
+    "visibility",
+    "card",
+    "presets",
+    "layers",
+    "models",
+    "data",
+    "inference",
+    "evaluation",
+]
 DETECTION += ["exporting", "training", "anomaly", "shape", "findings", "reporting", "alerts", "inspection", "site"]
 DETECTION += ["demo", "cli"]
 LAYERS = [f"stereo.{part}" for part in STEREO] + [f"detection.{part}" for part in DETECTION]

@@ -1,53 +1,65 @@
-"""Masks and polygons."""
+"""The extents, length, width and area of an outline on a plane."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from stereo.geometry.arrays import edges_to_centres
-from stereo.measuring.planes import Floats
-from stereo.support.errors import InputError
+from stereo.geometry.arrays import Floats
+from stereo.measuring.planes import BoxesOnPlanes
+from stereo.measuring.regions import Region
 
 # A mask's edge lies half a pixel beyond its last centres where it is upright, and on them where it is slanted.
 _TO_EDGES = np.array([[-0.25, 0], [0.25, 0], [0, -0.25], [0, 0.25]])
+# An outline is compact, and keeps its extents, if it fills this share of its convex hull, or if its centre line is
+# under this many times its greatest width.
+_SOLID_SHARE, _SLENDER = 0.8, 4.0
 
 
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """A shape in the image, with pixel centres at integers."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OutlineMeasures:
+    """In metres along a plane. `middle` is along its axes from its position, and `pixel` is one pixel's side."""
 
-    mask: NDArray[np.uint8]
-    hull: Floats
-    centroid: Floats
-    area_px: float
-    perimeter_px: float
+    middle: Floats
+    size: Floats
+    length: float
+    width: float
+    area: float
+    perimeter: float
+    pixel: float
 
-    @classmethod
-    def of(cls, shape: ArrayLike, image_size: tuple[int, int]) -> Self | None:
-        """Read a (height, width) mask, or an (N, 2) polygon in edge coordinates. None if it is empty."""
-        shape, (width, height) = np.asarray(shape), image_size
-        if shape.shape == (height, width):
-            mask = (shape > 0.5).astype(np.uint8)
-            moments = cv2.moments(mask, binaryImage=True)
-            rings = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-            points = (np.concatenate([np.empty((0, 1, 2)), *rings]) + _TO_EDGES).reshape(-1, 2)
-        elif shape.ndim == 2 and shape.shape[1] == 2 and np.isfinite(shape).all():
-            points = edges_to_centres(shape)
-            if len(points) < 3:
-                return None
-            rings = [points.astype(np.float32)]
-            moments, mask = cv2.moments(rings[0]), np.zeros((height, width), np.uint8)
-            cv2.fillPoly(mask, [points.round().astype(np.int32)], 1)
-        else:
-            raise InputError(
-                f"An outline must be a mask of shape {(height, width)} or a polygon of finite (N, 2) points, "
-                f"but one has the shape {shape.shape}."
-            )
-        if moments["m00"] == 0:
-            return None
-        hull = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2).astype(float)
-        centroid = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-        return cls(mask, hull, centroid, moments["m00"], sum(cv2.arcLength(ring, True) for ring in rings))
+
+def measure_outline(region: Region, plane: BoxesOnPlanes) -> OutlineMeasures:
+    """Measure a region that has a mask."""
+    assert region.mask is not None
+    corner = region.whole_pixels[:2]
+    rings: list[Floats]
+    z_m = plane.meet(np.argwhere(region.mask)[:, ::-1] + corner.astype(float))[:, 2]
+    areas = z_m**3 / (plane.focal_px**2 * plane.height_m[0])
+    pixel = float(np.sqrt(areas.mean()))
+    if region.polygon is None:
+        rings = [
+            ring[:, 0] + corner for ring in cv2.findContours(region.mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        ]
+        edge = (np.concatenate(rings)[:, None] + _TO_EDGES).reshape(-1, 2)
+    else:
+        rings, edge = [region.polygon], region.polygon
+        # Drawing a polygon takes in every pixel that its edge touches.
+        areas *= cv2.contourArea(plane.on_surface(edge).astype(np.float32)) / areas.sum()
+    hull = cv2.convexHull(plane.on_surface(edge).astype(np.float32))[:, 0]
+    moments, (width, length) = cv2.moments(hull), sorted(cv2.minAreaRect(hull)[1])
+    if areas.sum() < _SOLID_SHARE * moments["m00"]:
+        from stereo.measuring.centre_lines import length_and_width  # Here, since SciPy's graphs are slow to load.
+
+        along, across = length_and_width(region.mask, areas, lambda pixels: plane.on_surface(pixels + corner))
+        if along > _SLENDER * across:
+            length, width = along, across
+    return OutlineMeasures(
+        middle=np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf),
+        size=np.ptp(hull, axis=0).astype(float),
+        length=length,
+        width=width,
+        area=float(areas.sum()),
+        perimeter=sum(cv2.arcLength(plane.on_surface(ring).astype(np.float32), True) for ring in rings),
+        pixel=pixel,
+    )

@@ -45,19 +45,19 @@ class Place:
     """Width and height along the surface."""
     size_interval_m: Vector2 | None = None
     relief_m: float | None = None
-    """How far it stands out of (positive) or sinks into (negative) the surface around it."""
+    """Its highest (positive) or deepest (negative) point, against the surface around it."""
     relief_interval_m: float | None = None
     length_m: float | None = None
-    """The long side of the smallest rectangle around an outline."""
+    """Along a slender outline's centre line, with its branches. For a compact one, its longer extent."""
     length_interval_m: float | None = None
     width_m: float | None = None
-    """The short side of that rectangle."""
+    """The greatest width across that line, or the shorter extent."""
     width_interval_m: float | None = None
     area_m2: float | None = None
-    """The area inside an outline."""
+    """Inside its outline or, without one, inside the rim of a hollow or a bulge."""
     area_interval_m2: float | None = None
     volume_m3: float | None = None
-    """Between it and the surface around it."""
+    """Between a hollow or a bulge and the surface around it."""
     volume_interval_m3: float | None = None
     normal_in_rig: Vector3 | None = None
     """The surface's unit normal, facing the cameras."""

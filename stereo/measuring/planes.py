@@ -1,149 +1,12 @@
-"""Planes in disparity space.
-
-Around a chosen centre, a plane's disparity is `level * (1 + slope @ offset)`. The slope depends only on the normal,
-so a panel and the faces of all that is mounted on it share one slope, and differ in level.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+"""From a plane in disparity to metres along it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from stereo.depth import DepthMap
+from stereo.geometry.arrays import Floats, edges_to_centres
 
-FLATNESS_PX = 0.1
-"""How far good matches stray from their plane, beyond their own noise."""
-LAYER_PX = 0.4
-"""Samples this near to a level lie on it."""
-MIN_SAMPLES = 3
-
-_TRIALS = 96
-_BIN_PX, _BINS = 0.2, 160
-_USUAL_TILT_RAD = 0.6
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Disparities, at (N, 2) offsets in pixels from the centre."""
-
-    offsets: Floats
-    disparity: Floats
-    sigma: Floats
-
-    def __len__(self) -> int:
-        return len(self.disparity)
-
-    def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.offsets[index], self.disparity[index], self.sigma[index])
-
-    def __add__(self, other: Self) -> Self:
-        pairs = (self.offsets, other.offsets), (self.disparity, other.disparity), (self.sigma, other.sigma)
-        return type(self)(*map(np.concatenate, pairs))
-
-    def levels(self, slope: Floats) -> Floats:
-        """The level of the plane through each sample. (N, K) for (2, K) slopes."""
-        return (self.disparity / np.maximum(1 + self.offsets @ slope, 0.05).T).T
-
-    @property
-    def encloses_centre(self) -> bool:
-        """Whether they lie on all sides of the centre, so that their plane need not be extrapolated."""
-        bearings = np.sort(np.arctan2(self.offsets[:, 1], self.offsets[:, 0]))
-        return bool(np.diff(bearings, append=bearings[0] + 2 * np.pi).max() < 0.8 * np.pi)
-
-    @property
-    def trust(self) -> Floats:
-        """1 for an exact match, and less for a noisy one."""
-        return 1 / (1 + (self.sigma / (2 * FLATNESS_PX)) ** 2)
-
-
-@dataclass(frozen=True, eq=False)
-class Slope:
-    value: Floats
-    covariance: Floats
-
-
-def fit_slope(samples: Samples, weights: Floats, focal_px: float) -> Slope:
-    """Find the slope that gathers samples into the fewest, thinnest layers."""
-    slope, prior = np.zeros(2), np.eye(2) * (focal_px / _USUAL_TILT_RAD) ** 2
-    if len(samples) < 2 * MIN_SAMPLES:
-        return Slope(slope, np.diag(1 / prior.diagonal()))
-    slope = _best_trial(samples, weights * samples.trust, focal_px)
-    variance = (samples.sigma**2 + FLATNESS_PX**2).astype(np.float32)
-    precision = 1 / (variance[:, None] + variance)
-    pair_weights = precision * np.outer(weights, weights).astype(np.float32)
-    for _ in range(3):
-        levels = samples.levels(slope)
-        gaps = np.subtract.outer(*[levels.astype(np.float32)] * 2)
-        bonds = pair_weights * np.maximum(1 - gaps**2 * precision / 9, 0) ** 2
-        # Dividing by the size of each layer makes pairs weigh as samples would about their layer's mean.
-        sizes = np.sqrt((bonds / precision).sum(axis=1) / weights)
-        bonds /= np.outer(sizes, sizes).astype(np.float32)
-        by_slope = -samples.offsets * (levels**2 / samples.disparity)[:, None]
-        pull = bonds.sum(axis=1, dtype=float)[:, None] * by_slope - bonds @ by_slope
-        information = by_slope.T @ pull
-        slope = slope - np.linalg.solve(information + prior, pull.T @ levels + prior @ slope)
-    # Neighbouring samples share their errors, so a layer counts for a few samples at most.
-    independent = min(1.0, 8 / weights.sum())
-    return Slope(slope, np.linalg.inv(independent * information + prior))
-
-
-def _best_trial(samples: Samples, weights: Floats, focal_px: float) -> Floats:
-    """Try the planes through random triples, and keep the one whose histogram of levels is sharpest."""
-    triples = np.random.default_rng(0).choice(len(samples), (_TRIALS, 3), p=weights / weights.sum())
-    points = np.column_stack([samples.offsets, samples.disparity])[triples]
-    normals = np.cross(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        slopes = -normals[:, :2] / (normals * points[:, 0]).sum(axis=1, keepdims=True)
-    slopes[0] = 0
-    plausible = np.linalg.norm(slopes, axis=1) * focal_px < 6
-    slopes = slopes[plausible]
-    levels = samples.levels(slopes.T)
-    anchors = levels[triples[plausible, 0], np.arange(len(slopes))]
-    bins = ((levels - anchors) / _BIN_PX + _BINS / 2).clip(0, _BINS - 1).astype(int)
-    counts = np.bincount(
-        (bins + _BINS * np.arange(len(slopes))).ravel(), weights.repeat(len(slopes)), _BINS * len(slopes)
-    )
-    counts = counts.reshape(-1, _BINS)[:, 1:-1]
-    return np.asarray(slopes[((counts[:, 1:] + counts[:, :-1]) ** 2).sum(axis=1).argmax()])
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Samples that lie on one plane."""
-
-    samples: Samples
-    level: float
-    sigma: float
-    share: float
-    """Of the weight of all the samples that it was drawn from."""
-
-
-def closeness(levels: Floats) -> NDArray[np.float32]:
-    """For each two levels: 1 if they are equal, down to 0 if they are of different layers."""
-    scaled = (levels / LAYER_PX).astype(np.float32)
-    return np.maximum(1 - np.subtract.outer(scaled, scaled) ** 2, 0)
-
-
-def layers(samples: Samples, slope: Floats, weights: Floats) -> Iterator[Layer]:
-    """Peel samples into parallel planes, the best supported first."""
-    levels, weights = samples.levels(slope), weights * samples.trust
-    left = np.ones(len(samples), bool)
-    near = closeness(levels)
-    while left.sum() >= MIN_SAMPLES:
-        level = levels[np.where(left, near @ (weights * left).astype(np.float32), -1).argmax()]
-        for _ in range(2):
-            members = left & (np.abs(levels - level) < LAYER_PX)
-            shares = weights[members] / weights[members].sum()
-            level = levels[members] @ shares
-        if members.sum() < MIN_SAMPLES:
-            return
-        spread = (levels[members] - level) ** 2 @ shares
-        noise = 2 / (samples.sigma[members] ** -2.0).sum()
-        sigma = np.sqrt(spread / 2 + noise + (0.85 * FLATNESS_PX) ** 2)
-        yield Layer(samples[members], float(level), float(sigma), float(weights[members].sum() / weights.sum()))
-        left &= ~members
+# What fills a box is taken to lie this far from an ellipse (0) towards a rectangle (1).
+_SQUARENESS = 0.6
 
 
 def surface_axes(normal: Floats) -> Floats:
@@ -151,3 +14,72 @@ def surface_axes(normal: Floats) -> Floats:
     inward = -normal
     halfway = (inward + np.array([0, 0, 1])) / (1 + inward[..., 2:])
     return np.asarray(np.eye(3)[:2] - inward[..., :2, None] * halfway[..., None, :])
+
+
+class BoxesOnPlanes:
+    """A row of parameters is a box's x1, y1, x2, y2, then a plane's level and its slope about `centre`.
+
+    Attributes:
+        height_m: The camera's distance from each plane.
+        position: The centre of what fills each box, in the camera's frame.
+        facing: The cosine of the angle at which that is seen.
+    """
+
+    def __init__(self, depth: DepthMap, centre: Floats, parameters: Floats) -> None:
+        self._focal, self._principal = depth.camera.matrix.diagonal()[:2], depth.camera.matrix[:2, 2]
+        self.focal_px = float(self._focal[0])
+        self._corners = corners = edges_to_centres(parameters[:, :4]).reshape(-1, 2, 2)
+        level, slope = parameters[:, 4:5], parameters[:, 5:]
+        # Points X on the plane satisfy plane @ X = 1.
+        self._plane = np.column_stack([slope * self._focal, 1 + slope @ (self._principal - centre)])
+        self._plane *= level / (self._focal[0] * depth.baseline_m)
+        self.height_m = 1 / np.linalg.norm(self._plane, axis=1)
+        self.normal = -self._plane * self.height_m[:, None]
+        self.axes = surface_axes(self.normal)
+        self.sides_px = corners[:, 1] - corners[:, 0]
+        self.position = self.centre(_SQUARENESS)
+        self.facing = self.height_m / np.linalg.norm(self.position, axis=1) * (self.position[:, 2] > 0)
+
+    def centre(self, squareness: float) -> Floats:
+        """The centre of the shape on the surface that fills the box, from an ellipse (0) to a rectangle (1).
+
+        Perspective moves it off the box's centre.
+        """
+        corners, origin = self._corners, self.meet(self._corners.mean(axis=1))
+        walls = np.zeros((len(corners), 4, 3))  # The planes through the eye and each edge, facing outward.
+        walls[..., :2] = np.tile(np.eye(2), (2, 1))
+        walls[..., 2] = ((self._principal - corners) / self._focal).reshape(-1, 4)
+        walls[:, :2] *= -1
+        along = walls @ self.axes.mT
+        # Least squares, damped, since a box can't fix the sides of a rectangle that shows askew by 45 degrees.
+        system = np.concatenate([along, np.abs(along) * np.tile([[1, squareness], [squareness, 1]], (2, 1))], axis=2)
+        solved = np.linalg.solve(system.mT @ system + 1e-4 * np.eye(4), -system.mT @ walls @ origin[..., None])
+        return np.asarray(origin + (solved[:, :2].mT @ self.axes)[:, 0])
+
+    def middle_doubts(self) -> list[Floats]:
+        """A box doesn't say where on a tilted plane the middle lies: give two shifts of a standard deviation."""
+        by_shape = self.centre(squareness=1) - self.centre(squareness=0)
+        return [by_shape / 2, (self.position - self.meet(self._corners.mean(axis=1))) / 2]
+
+    def meet(self, pixels: Floats) -> Floats:
+        """Where the rays through pixels, one a plane or many for the only plane, meet it."""
+        rays = np.column_stack([(pixels - self._principal) / self._focal, np.ones(len(pixels))])
+        return np.asarray(rays / (rays * self._plane).sum(axis=1, keepdims=True))
+
+    def on_surface(self, pixels: Floats) -> Floats:
+        """(N, 2) metres from `position`, along the axes of the only plane."""
+        return np.asarray((self.meet(pixels) - self.position) @ self.axes[0].T)
+
+    def pixels_per_m(self, points: Floats) -> Floats:
+        """(N, 2, 2): how far x and y in the image move for a step along each axis of the surface."""
+        z = points[:, 2, None, None]
+        along = self.axes[..., :2] - self.axes[..., 2:] * points[:, None, :2] / z
+        return np.asarray((along * self._focal / z).mT)
+
+    def size_m(self, power: int = 2) -> Floats:
+        """The size, along the surface, of the ellipse (power 2) or the rectangle (power 1) that fills the box."""
+        stretch = np.abs(self.pixels_per_m(self.position))
+        unsheared = self.sides_px / stretch.diagonal(axis1=1, axis2=2).clip(1e-9)
+        solved = (np.linalg.solve(stretch**power + 1e-6 * np.eye(2), self.sides_px[..., None] ** power))[..., 0]
+        # Where the solution degenerates, it is held between half and all of the size without shear.
+        return np.asarray(np.clip(solved, (unsheared / 2) ** power, unsheared**power) ** (1 / power))

@@ -1,73 +1,187 @@
-"""How far a thing stands out of, or sinks into, the surface around it.
+"""How far a thing stands out of, or sinks into, the surface around it."""
 
-A step is a difference in level, with its standard deviation.
-"""
+from dataclasses import dataclass
 
-from itertools import islice
-
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from stereo.measuring.box import CLEAR_STEP, Box
-from stereo.measuring.correlation import RADIUS_PX
-from stereo.measuring.planes import LAYER_PX, MIN_SAMPLES, Floats, Samples, layers
+from stereo.depth import DepthMap, fill_holes
+from stereo.geometry.arrays import Floats
+from stereo.measuring.ghosts import matches_better
+from stereo.measuring.regions import BLEED_PX, Region
+from stereo.measuring.samples import Samples
+from stereo.measuring.smooth import MATCH_SIGMA_PX, OFF_SURFACE_SIGMAS, SmoothSurface
 
-Step = tuple[float, float]
-
-MIN_HOLLOW_PX = 12
-SHEEN_PX = 0.18
-"""Shading on glossy paint moves with the viewpoint, and that passes for depth."""
-_HOLLOW_PIXELS = 500
-_CORRELATED_PIXELS = 12
-
-
-def find_step(box: Box, own: Samples, level: float, sigma: float, slope: Floats) -> Step | None:
-    """Compare a box's surface with the ring around it or, where that is blank, with its own rim."""
-    depths = own.levels(slope) - level
-    near = np.abs(depths) < CLEAR_STEP * level + LAYER_PX
-    step = _against_ring(box, level, float(np.sqrt(sigma**2 + np.mean(depths[near] ** 2))), slope)
-    return step or (_against_rim(box, level, slope) if near.all() and box.pair.has_images else None)
+# Larger windows are read at every second or third pixel, which is still finer than a matching window.
+_MAX_SIDE_PX = 240
+_RING_POINTS = 400
+# With less of a ring on one surface there is no surface around, and with less of a region seen its extreme may not be.
+_MIN_SHARE = 0.5
+# The extreme is the height that this many pixels reach, so that no one window's error sets it.
+_EXTREME_PIXELS = 25
+# Picking an extreme picks the noise too: it is off by this many times the surface's scatter, and a match's error.
+_EXTREME_NOISE = 1.5
+# A hollow or a bulge ends where it has fallen to this share of its extreme.
+_RIM_SHARE = 0.15
+# What has this many pixels in the ring for each one in the region runs on beyond it. Up to three such may cross it.
+_RUNS_ON_SHARE, _MAX_CROSSINGS = 0.25, 3
 
 
-def _against_ring(box: Box, level: float, sigma: float, slope: Floats) -> Step | None:
-    base = next(layers(box.ring, slope, box.nearness(box.ring, 8.0)), None)
-    if base is None or base.share < 0.5 or len(base.samples) < 2 * MIN_SAMPLES or not base.samples.encloses_centre:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shape:
+    """A hollow or a bulge. Each `sigma` is a standard deviation.
+
+    Attributes:
+        polygon: Its rim, with pixel centres at integers.
+        share: Of the region that it fills.
+        rim_level: The disparity of the surface around, at the region's centre.
+        lifted_px: The mean and the standard deviation of its own disparity less that surface's.
+    """
+
+    polygon: Floats
+    share: float
+    rim_level: float
+    lifted_px: tuple[float, float]
+    area_m2: float
+    area_sigma_m2: float
+    volume_m3: float
+    volume_sigma_m3: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Relief:
+    """A region's deepest (negative) or highest point, and the shape it belongs to if that stands clear of the noise."""
+
+    height_m: float
+    sigma_m: float
+    shape: Shape | None = None
+
+
+def find_relief(depth: DepthMap, region: Region) -> Relief | None:
+    """Measure a region against the flat or gently curved surface around it. None if either is not seen well enough."""
+    window = _Window(depth, region)
+    base = window.surface_around()
+    if base is None or window.seen[window.inside].mean() < _MIN_SHARE:
         return None
-    step, sigma = level - base.level, float(np.hypot(sigma, base.sigma))
-    # A mark on glass seems to stand out of the dial behind it. A bezel at its own level gives that away.
-    bezel = box.around[(np.abs(box.around.levels(slope) - level) < step / 2) & (box.outside_px(box.around) > RADIUS_PX)]
-    if step < CLEAR_STEP * level and len(bezel) >= 2 * MIN_SAMPLES and bezel.encloses_centre:
-        return 0.0, float(np.hypot(sigma, step / 2))
-    return step, sigma
-
-
-def _against_rim(box: Box, level: float, slope: Floats) -> Step | None:
-    """Fit a bowl that fills the box to the two images' shading, which is too smooth for small patches."""
-    if 2 * box.half.min() < MIN_HOLLOW_PX:
-        return None
-    stride = max(1, round(float(np.sqrt(4 * box.half.prod() / _HOLLOW_PIXELS))))
-    left, top, right, bottom = box.xyxy.astype(int)
-    pixels = np.mgrid[left:right:stride, top:bottom:stride].reshape(2, -1).T
-    offsets = pixels - box.centre
-    bowl = np.maximum(1 - ((offsets / box.half) ** 2).sum(axis=1), 0)
-    difference = box.pair.differences(pixels, level * (1 + offsets @ slope))
-
-    fitted = np.zeros(2)
-    for _ in range(6):
-        residual, by_disparity, brightness = difference(fitted[0] + fitted[1] * bowl)
-        by_lighting = np.column_stack([np.ones(len(bowl)), brightness, offsets])
-        design = np.column_stack([by_disparity, by_disparity * bowl, by_lighting])
-        # Weights that fall with contrast keep one strong edge from outvoting the shading.
-        design, residual = (values.T / np.hypot(1, by_disparity / 3) for values in (design, residual))
-        inverse = np.linalg.inv(design @ design.T + 1e-6 * np.eye(len(design)))
-        update = -inverse @ design @ residual
-        fitted += update[:2].clip(-1, 1)
-        if np.abs(update[:2]).max() < 0.03:
+    heights, candidates = _Heights(window, base), window.inside & window.seen
+    for _ in range(_MAX_CROSSINGS + 1):
+        values = heights.metres[candidates]
+        rank = min(_EXTREME_PIXELS // window.step**2, len(values) // 10)
+        height_m = float(max(np.partition(values, (rank, -1 - rank))[[rank, -1 - rank]], key=abs))
+        sigma_m = float(np.hypot(_EXTREME_NOISE * base.scatter_px, MATCH_SIGMA_PX)) * heights.m_per_px
+        if abs(height_m) < OFF_SURFACE_SIGMAS * sigma_m:
+            return Relief(height_m=height_m, sigma_m=sigma_m)
+        shares = heights.metres / height_m
+        peak = int(np.where(candidates, np.abs(shares - 1), np.inf).argmin())
+        noise_share = base.scatter_px * heights.m_per_px / abs(height_m)
+        core, within = (
+            _part_at(shares > share, peak) for share in (0.5, max(_RIM_SHARE, OFF_SURFACE_SIGMAS * noise_share))
+        )
+        if np.count_nonzero(core & window.ring) < _RUNS_ON_SHARE * np.count_nonzero(core & window.inside):
+            if not heights.is_borne_out(core):
+                return None
+            return Relief(height_m=height_m, sigma_m=sigma_m, shape=heights.shape(within, noise_share))
+        candidates &= ~within  # It is a cable in front, or the wall past a panel's edge.
+        if candidates[window.inside].mean() < _MIN_SHARE:
             break
-    variance = inverse[1, 1] * np.mean((residual + update @ design) ** 2) * max(1, _CORRELATED_PIXELS / stride**2)
-    step, sigma = float(fitted[1]), float(np.sqrt(variance + SHEEN_PX**2))
-    if abs(update[1]) > sigma or not 0 < variance < LAYER_PX**2:
-        return None
-    # A flat fit shows only that the thing is flat. It is flush if nothing near it lies deeper.
-    panel = [layer.level for layer in islice(layers(box.around, slope, np.ones(len(box.around))), 5)]
-    flush = min(panel, default=0) > level + fitted[0] - 2 * LAYER_PX
-    return (step, float(np.hypot(sigma, step / 3))) if flush or abs(step) > 2.5 * sigma else None
+    return None
+
+
+def _part_at(mask: NDArray[np.bool_], index: int) -> NDArray[np.bool_]:
+    labels = cv2.connectedComponents(mask.view(np.uint8))[1]
+    return np.asarray(labels == labels.flat[index])
+
+
+class _Window:
+    """The disparities in a region and in the ring around it."""
+
+    def __init__(self, depth: DepthMap, region: Region) -> None:
+        window = region.grown(region.ring_px, depth.camera.image_size)
+        self.depth, self.centre = depth, region.centre
+        self.step = step = -(-int((window[2:] - window[:2]).max()) // _MAX_SIDE_PX)
+        self.columns, self.rows = (np.arange(window[axis], window[axis + 2], step, dtype=float) for axis in (0, 1))
+        z_m = depth.z_m[window[1] : window[3] : step, window[0] : window[2] : step]
+        self.px_m, self.seen = float(depth.camera.matrix[0, 0] * depth.baseline_m), z_m > 0
+        self.disparity = self.px_m / np.where(self.seen, z_m, np.float32(np.nan))
+        away_px = cv2.distanceTransform(1 - region.drawn_in(window), cv2.DIST_L1, 3)[::step, ::step]
+        self.inside, self.ring = away_px < 2 * step - 1, (away_px > BLEED_PX) & (away_px <= region.ring_px)
+
+    def surface_around(self) -> SmoothSurface | None:
+        rows, columns = np.nonzero(self.ring & self.seen)
+        if (seen_share := len(rows) / max(int(self.ring.sum()), 1)) <= _MIN_SHARE:
+            return None
+        chosen = np.linspace(0, len(rows) - 1, _RING_POINTS).astype(int)
+        rows, columns = rows[chosen], columns[chosen]
+        pixels, disparity = np.column_stack([self.columns[columns], self.rows[rows]]), self.disparity[rows, columns]
+        surface = SmoothSurface.fit(pixels, disparity, degree=2)
+        on_surface = np.abs(disparity - surface.at(pixels)) < OFF_SURFACE_SIGMAS * surface.scatter_px
+        return surface if seen_share * on_surface.mean() > _MIN_SHARE else None
+
+
+class _Heights:
+    """A window's heights above a surface, in `metres`."""
+
+    def __init__(self, window: _Window, base: SmoothSurface) -> None:
+        self._window, self._on_base = window, base.over(window.columns, window.rows).clip(MATCH_SIGMA_PX)
+        self._plane = base.tangent_planes(window.centre[:1], window.centre[1:], window.depth)[0, 0]
+        self._level, self._camera_m = float(base.at(window.centre[None])[0]), 1 / float(np.linalg.norm(self._plane))
+        # What one camera can't see lies behind, so a hidden wall joins its hollow, and a bulge's shadow the surface.
+        lifted, pair = (window.disparity - self._on_base).astype(np.float32), window.depth.pair
+        lifted = fill_holes(lifted.T).T if pair and pair.rectification.axis else fill_holes(lifted)
+        self._lifted = cv2.medianBlur(np.ascontiguousarray(np.nan_to_num(lifted)), 5 if window.step == 1 else 3)
+        self._disparity = (self._on_base + self._lifted).clip(MATCH_SIGMA_PX)
+        self.metres = self._camera_m * self._lifted / self._disparity
+        self.m_per_px = self._camera_m / abs(self._level)
+
+    def is_borne_out(self, core: NDArray[np.bool_]) -> bool:
+        """Whether the images prefer some pixels' depth to the surface's. On a repeating pattern it may be a ghost."""
+        window = self._window
+        rows, columns = np.nonzero(core & window.seen)
+        pixels = np.column_stack([window.columns[columns], window.rows[rows]])
+        samples = Samples(pixels, window.disparity[rows, columns].astype(float), np.ones(len(rows)))
+        return bool(len(rows)) and matches_better(window.depth, samples, float(np.median(self._lifted[core])))
+
+    def shape(self, within: NDArray[np.bool_], noise_share: float) -> Shape:
+        """Each pixel is a thin pyramid from the camera: the base cuts it in an area, and the relief adds a volume."""
+        window = self._window
+        solid_angle = (window.step / window.depth.camera.matrix[0, 0]) ** 2
+        to_base, to_shape = (solid_angle * (window.px_m / px[within]) ** 3 for px in (self._on_base, self._disparity))
+        area_m2, sunk_m3 = to_base.sum() / self._camera_m, (to_shape - to_base).sum() / 3
+        hidden_m3 = self._hidden_m3(within, area_m2 / len(to_base)) if sunk_m3 > 0 else 0.0
+        rim = max(cv2.findContours(within.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)[:, 0]
+        # The rim is good to a pixel, and half of what was filled in may not belong.
+        doubt = float(np.hypot(len(rim) / window.step / len(to_base), 0.5 * np.mean(~window.seen[within])))
+        return Shape(
+            polygon=rim * window.step + (window.columns[0], window.rows[0]),
+            share=float(within[window.inside].mean()),
+            rim_level=self._level,
+            lifted_px=(float(self._lifted[within].mean()), float(self._lifted[within].std())),
+            area_m2=float(area_m2),
+            area_sigma_m2=float(doubt * area_m2),
+            volume_m3=float(abs(sunk_m3) + hidden_m3 / 2),
+            volume_sigma_m3=float(np.hypot(np.hypot(doubt, noise_share) * sunk_m3, hidden_m3 / 4)),
+        )
+
+    def _hidden_m3(self, within: NDArray[np.bool_], m2_per_pixel: float) -> float:
+        """The most that a hollow's near rim can hide: the wedge between the line of sight and an upright wall."""
+        window, camera = self._window, self._window.depth.camera
+        point = np.linalg.solve(camera.matrix, [*window.centre, 1]) * window.px_m / self._level
+        away = point - self._plane * self._camera_m**2
+        px_per_m = (camera.project(point + 1e-3 * away) - window.centre) / (1e-3 * np.linalg.norm(away) + 1e-12)
+        if not (speed := np.linalg.norm(px_per_m)) > 0:
+            return 0.0
+        # The depth map blurs the drop at the rim, so read it in a strip a matching window further in.
+        shift = 2 * BLEED_PX * px_per_m / speed / window.step
+        once, twice = (
+            cv2.warpAffine(
+                within.view(np.uint8),
+                np.column_stack([np.eye(2), count * shift]),
+                within.shape[::-1],
+                flags=cv2.INTER_NEAREST,
+            )
+            > 0
+            for count in (1, 2)
+        )
+        drops_m3 = np.sum(self.metres[within & once & ~twice] ** 2) * m2_per_pixel / (2 * BLEED_PX / speed)
+        return float(drops_m3 * np.linalg.norm(away) / self._camera_m / 2)

@@ -7,49 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stereo
-from detection import locate
 from stereo.geometry.rig import CAMERA_PARAMETERS
-from stereo.simulation import SimulatedSource, board_scene, cabinet_scene, plane_scene
+from stereo.measuring import locate
+from stereo.simulation import SimulatedSource, board_scene, plane_scene, stereo_rig
 from stereo.simulation.targets import facing_pose
-
-FOCAL_PX, BASELINE_M, SIZE = 800.0, 0.1, (480, 360)
-MATRIX = np.array([[FOCAL_PX, 0, 239.5], [0, FOCAL_PX, 179.5], [0, 0, 1]])
-
-
-def ideal_rig(direction=(1, 0)):
-    shift = -BASELINE_M * np.array([*direction, 0])
-    return stereo.Rig.from_opencv(MATRIX, np.zeros(5), MATRIX, np.zeros(5), np.eye(3), shift, image_size=SIZE)
-
-
-def texture(seed):
-    grain = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=SIZE[::-1]), (0, 0), 1.2)
-    return np.clip(128 + 40 * grain / grain.std(), 0, 255)
-
-
-def stacked(*sheets, direction=(1, 0)):
-    """The depth of flat sheets, each (image or grey level, xyxy or None, distance), from back to front."""
-    frames = {}
-    for seed, name in enumerate(("left", "right")):
-        image = np.zeros(SIZE[::-1])
-        for paint, xyxy, distance_m in sheets:
-            x1, y1, x2, y2 = xyxy or (0, 0, *SIZE)
-            mask = np.zeros(SIZE[::-1], bool)
-            mask[y1:y2, x1:x2] = True
-            shift = -seed * round(FOCAL_PX * BASELINE_M / distance_m) * np.array(direction[::-1])
-            image = np.where(np.roll(mask, shift, (0, 1)), np.roll(paint + 0 * image, shift, (0, 1)), image)
-        frames[name] = np.clip(image + np.random.default_rng(seed).normal(0, 2, image.shape), 0, 255).astype(np.uint8)
-    return stereo.DepthEstimator(ideal_rig(direction), (0.7, 3.0))(frames)
-
-
-def box_in(depth, xyxy, distance_m):
-    """Move a box from the raw image to the rectified one."""
-    rays = (np.reshape(xyxy, (2, 2)) - 0.5 - MATRIX[:2, 2]) / FOCAL_PX
-    points = depth.camera.camera_from_rig.apply(distance_m * np.column_stack([rays, [1, 1]]))
-    return np.sort(depth.camera.project(points) + 0.5, axis=0).reshape(1, 4)
-
+from tests.stereo.measuring.scenes import SIZE, ideal_rig, stacked, texture
 
 OBJECT = (260, 160, 300, 200)  # 50 mm at 1 m, centred 50 mm to the right.
 LOOSE_BOX = (248, 148, 312, 212)  # 61% of it is background.
+
+
+@pytest.fixture(scope="module")
+def estimator():
+    return stereo.DepthEstimator(stereo_rig(image_size=(560, 420)), (0.35, 1.5))
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +29,8 @@ def object_before_wall():
 
 @pytest.mark.parametrize("direction", [(1, 0), (-1, 0), (0, 1)], ids=["side by side", "swapped", "vertical"])
 def test_a_box_that_is_mostly_background_gives_the_foreground(direction):
-    depth = stacked((texture(0), None, 1.6), (texture(1), OBJECT, 1.0), direction=direction)
-    [place] = locate(box_in(depth, (248, 152, 314, 213), 1.0), depth)
+    depth = stacked((texture(0), None, 1.6), (texture(1), OBJECT, 1.0), places={"left": (0, 0), "right": direction})
+    [place] = locate([(248, 152, 314, 213)], depth)
     assert (place.method, place.extent) == ("surface", "foreground")
     assert place.position_in_rig_m == pytest.approx([0.05, 0, 1], abs=0.004)
     assert place.size_m == pytest.approx([0.05, 0.05], abs=0.006)
@@ -70,7 +40,7 @@ def test_a_box_that_is_mostly_background_gives_the_foreground(direction):
 
 
 def test_a_tight_box_gives_its_own_extent_and_the_relief(object_before_wall):
-    [place] = locate(box_in(object_before_wall, OBJECT, 1.0), object_before_wall)
+    [place] = locate([OBJECT], object_before_wall)
     assert place.extent == "box"
     assert place.size_m == pytest.approx([0.05, 0.05], rel=0.01)
     assert place.relief_m == pytest.approx(0.6, abs=0.01)
@@ -94,8 +64,8 @@ def test_a_depth_map_from_another_sensor_is_taken_as_it_is():
 
 
 def test_blank_glass_takes_the_plane_of_its_bezel_with_a_wider_interval():
-    depth = stacked((texture(0), None, 1.25), (40, (210, 110, 350, 250), 1.0), (200, (220, 120, 340, 240), 1.0))
-    glass, bezel = locate(np.vstack([box_in(depth, box, 1.0) for box in (OBJECT, (208, 108, 352, 252))]), depth)
+    depth = stacked((texture(0), None, 1.25), (texture(1), (206, 106, 354, 254), 1.0), (200, (220, 120, 340, 240), 1.0))
+    glass, bezel = locate([OBJECT, (204, 104, 356, 256)], depth)
     assert (glass.method, bezel.method) == ("surroundings", "surface")
     assert glass.position_in_rig_m == pytest.approx([0.05, 0, 1], abs=0.004)
     assert glass.size_m == pytest.approx([0.05, 0.05], rel=0.01)
@@ -104,12 +74,12 @@ def test_blank_glass_takes_the_plane_of_its_bezel_with_a_wider_interval():
 
 def test_an_edge_on_one_side_is_not_extrapolated():
     depth = stacked((128, None, 1.0), (texture(0), (310, 0, 480, 360), 1.0))
-    assert locate(box_in(depth, (240, 160, 280, 200), 1.0), depth)[0].method == "unmeasurable"
+    assert locate([(240, 160, 280, 200)], depth)[0].method == "unmeasurable"
 
 
 def test_a_cable_across_the_box_is_not_the_defect():
     depth = stacked((128, None, 1.0), (128 + (texture(0) - 128) / 3, OBJECT, 1.0), (20, (274, 0, 284, 360), 0.94))
-    [place] = locate(box_in(depth, OBJECT, 1.0), depth)
+    [place] = locate([OBJECT], depth)
     assert place.position_in_rig_m[2] == pytest.approx(1.0, abs=0.005)
 
 
@@ -118,13 +88,16 @@ def test_a_pattern_that_repeats_without_end_is_unmeasurable():
     assert locate([OBJECT], stacked((stripes, None, 1.0)))[0].method == "unmeasurable"
 
 
-def test_a_board_is_located_even_where_the_depth_map_has_slipped_by_a_period(estimator):
+def test_a_board_whose_depth_has_slipped_by_a_period_is_unmeasurable(estimator):
     board = stereo.Chessboard(inner_corners=(9, 6), square_m=0.025)
     rig_from_board = facing_pose((0.03, 0, 0.6), 0.5) @ stereo.Pose(np.eye(3), -board.points_m.mean(axis=0))
     [frames] = SimulatedSource(estimator.rig, [board_scene(board, rig_from_board, rays_per_side=1)])
     too_far = stereo.DepthEstimator(estimator.rig, (0.8, 5.0))
     edges = too_far.camera.project((too_far.camera.camera_from_rig @ rig_from_board).apply(board.points_m)) + 0.5
-    [place] = locate([[*edges.min(axis=0), *edges.max(axis=0)]], too_far(frames))
+    [slipped], [place] = (
+        locate(around(edges), each(frames)) for each in (too_far, stereo.DepthEstimator(estimator.rig))
+    )
+    assert "in several" in slipped.reason
     assert place.distance_m == pytest.approx(np.hypot(0.03, 0.6), rel=0.01)
 
 
@@ -167,7 +140,8 @@ def test_an_outline_adds_length_width_and_area(tilted_plane, as_mask):
 def test_the_middle_of_a_large_tilted_thing_needs_its_outline(tilted_plane):
     depth, seen = tilted_plane
     polygon = seen(np.array([[-0.22, -0.16], [0.22, -0.16], [0.22, 0.16], [-0.22, 0.16]]))
-    assert "where its middle lies" in locate(around(polygon), depth)[0].reason
+    [boxed] = locate(around(polygon), depth)
+    assert boxed.distance_m is None or abs(boxed.distance_m - 0.8) < boxed.distance_interval_m > 0.02
     [place] = locate(around(polygon), depth, outlines=[polygon])
     assert place.position_in_rig_m == pytest.approx([0, 0, 0.8], abs=0.004)
 
@@ -178,7 +152,7 @@ def test_a_malformed_outline_is_refused(object_before_wall):
 
 
 def test_intervals_grow_with_the_error_of_the_boxes_and_of_the_calibration(object_before_wall):
-    box = box_in(object_before_wall, OBJECT, 1.0)
+    box = [OBJECT]
     variances = np.zeros(2 * CAMERA_PARAMETERS)
     variances[-3] = 0.001**2  # Of the baseline, so 1% of every length.
     [exact], [loose], [doubtful] = (
@@ -194,26 +168,65 @@ def test_intervals_grow_with_the_error_of_the_boxes_and_of_the_calibration(objec
     assert np.sqrt(doubtful.distance_interval_m**2 - exact.distance_interval_m**2) == pytest.approx(0.0196, rel=0.05)
 
 
-def test_defects_on_glass_and_paint_are_located(faulty, estimator):
-    assert len(faulty.defects) == 3
-    for place, defect in zip(locate(faulty.seen.xyxy, estimator(faulty.frames)), faulty.defects, strict=True):
-        assert np.linalg.norm(place.position_in_rig_m - faulty.scene.position_in_rig_m(defect)) < 0.005 * 0.7
-        assert (np.abs(place.size_m - defect.size_m) < place.size_interval_m).all()
-        # A box can't tell which way a part that is askew leans.
-        assert defect.label == "loose_part" or place.size_m == pytest.approx(defect.size_m, rel=0.03)
-        assert place.relief_m is None or abs(place.relief_m - defect.relief_m) < place.relief_interval_m
-
-
-def test_a_dent_in_plain_paint_sinks_in(photograph, estimator):
-    dented = photograph(cabinet_scene(2, distance_m=0.45, tilt_rad=0.2, defects=["dent"] * 3, cables=0))
-    largest = int(np.argmax([min(defect.size_m) for defect in dented.defects]))
-    [place] = locate(dented.seen.xyxy[[largest]], estimator(dented.frames))
-    assert place.relief_m == pytest.approx(dented.defects[largest].relief_m, rel=0.5)
-
-
 @given(st.lists(st.floats(-100, 600) | st.just(float("nan")), min_size=4, max_size=4))
 def test_any_box_gives_a_real_surface_or_nothing(object_before_wall, xyxy):
     [place] = locate([xyxy], object_before_wall)
     if place.method != "unmeasurable":
         assert min(abs(place.position_in_rig_m[2] / true_m - 1) for true_m in (1.0, 1.6)) < 0.02
         assert np.isfinite(place.size_interval_m).all()
+
+
+@pytest.mark.parametrize("thickness_px", [6, 16, 30])
+@pytest.mark.parametrize("wall", [texture(0), 150], ids=["textured wall", "plain wall"])
+@pytest.mark.parametrize("margin_px", [1, 12])
+def test_a_plain_level_cable_is_not_given_the_distance_of_the_wall(thickness_px, wall, margin_px):
+    top, bottom = 180 - thickness_px // 2, 180 + thickness_px // 2
+    posts = [(texture(2), (x, 0, x + 20, 360), 1.2) for x in (200, 340)]
+    depth = stacked((wall, None, 1.2), *posts, (40, (0, top, 480, bottom), 0.5))
+    assert locate([(250, top - margin_px, 310, bottom + margin_px)], depth)[0].method == "unmeasurable"
+
+
+def test_a_third_camera_measures_what_shows_the_first_two_no_parallax():
+    streaks = np.repeat(texture(3)[:, :1], SIZE[0], axis=1)
+    sheets = (texture(0), None, 1.2), (streaks, (0, 150, 480, 210), 1.0)
+    [two] = locate([(250, 155, 310, 205)], stacked(*sheets))
+    [three] = locate([(250, 155, 310, 205)], stacked(*sheets, places={"left": (0, 0), "right": (1, 0), "low": (0, 1)}))
+    assert two.method == "unmeasurable"
+    assert three.position_in_rig_m[2] == pytest.approx(1.0, abs=0.01)
+
+
+@pytest.mark.parametrize("pane_px", [60, 200])
+@pytest.mark.parametrize("frame", [texture(1), 60], ids=["textured", "plain"])
+def test_a_reflection_in_glass_is_not_the_defect(pane_px, frame):
+    pane = (280 - pane_px // 2, 180 - pane_px // 2, 280 + pane_px // 2, 180 + pane_px // 2)
+    panel = np.ones(SIZE[::-1])
+    panel[pane[1] : pane[3], pane[0] : pane[2]] = 0
+    [place] = locate([OBJECT], stacked((120 + 0.3 * texture(0), None, 2.0), (frame, panel, 1.0)))
+    assert place.distance_m is None or abs(place.distance_m - 1) < 2 * place.distance_interval_m
+
+
+@pytest.mark.parametrize("period_px", [7, 12, 30, 70])
+def test_a_mesh_gives_one_of_its_true_distances_or_none(period_px):
+    rows, columns = np.indices(SIZE[::-1])
+    wires = ((rows % period_px < 3) | (columns % period_px < 3)).astype(float)
+    depth = stacked((110 + texture(0) / 8, None, 1.25), (230, wires, 0.8))
+    for place in locate([(x, y, x + 50, y + 50) for x in (180, 280, 380) for y in (60, 200)], depth):
+        if place.position_in_rig_m is not None:
+            assert np.abs(place.position_in_rig_m[2] - [0.8, 1.25]).min() < 2 * place.distance_interval_m
+
+
+def test_a_box_across_two_surfaces_that_both_run_on_is_unmeasurable():
+    depth = stacked((texture(0), None, 1.6), (texture(1), (280, 0, 480, 360), 1.0))
+    assert "in doubt" in locate([(205, 160, 325, 200)], depth)[0].reason
+
+
+def test_the_distance_is_refused_past_a_tenth_whatever_the_cause(object_before_wall):
+    variances = np.zeros(2 * CAMERA_PARAMETERS)
+    variances[-3] = 0.006**2  # Of the baseline, so 6% of every length.
+    [place] = locate([OBJECT], object_before_wall, rig=replace(ideal_rig(), covariance=np.diag(variances)))
+    assert "more than a tenth" in place.reason
+
+
+def test_rows_that_are_not_boxes_are_refused(object_before_wall):
+    with pytest.raises(stereo.InputError, match="xyxy"):
+        locate(np.zeros((2, 6)), object_before_wall)

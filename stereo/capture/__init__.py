@@ -1,4 +1,4 @@
-"""Frame sets, and their sources: recordings, Basler cameras and UVC cameras."""
+"""Frame sets, and their sources: recordings, ROS bags, GenICam cameras and webcams."""
 
 import lazy_loader
 

@@ -4,6 +4,7 @@ from .checkup import check_source as check_source
 from .fitting import fit_rig as fit_rig
 from .frames import FrameInfo as FrameInfo
 from .frames import FrameSet as FrameSet
+from .gentl import GentlSource as GentlSource
 from .listing import list_devices as list_devices
 from .live import Device as Device
 from .live import LiveSource as LiveSource

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from stereo.capture.frames import FrameSet
+from stereo.capture.linux_usb import access_advice
 from stereo.capture.source import Source
 from stereo.support.errors import CaptureError, InputError
 from stereo.support.limits import check_camera_count
@@ -53,11 +54,26 @@ def check_cameras(ids: Mapping[str, str]) -> None:
 
 
 def absent(name: str, camera_id: str, present: Iterable[Device]) -> CaptureError:
+    if advice := access_advice(camera_id):
+        return CaptureError(f"Camera {name!r} ({camera_id}) can't be reached. {advice}")
     listed = ", ".join(f"{device.id} ({device.model})" for device in present)
     return CaptureError(
         f"Camera {name!r} ({camera_id}) is not connected. "
         + (f"These are: {listed}." if listed else "No camera of its kind is: check the cables and the power.")
     )
+
+
+def busy(name: str, serial: str) -> CaptureError:
+    if access_advice(serial):  # A driver reports both as denied access.
+        return unopened(name, serial, "access is denied")
+    return CaptureError(
+        f"Camera {name!r} ({serial}) is busy: another program has it open. Close that program, such as the pylon "
+        "Viewer. After a crash, a GigE camera frees itself within a few seconds."
+    )
+
+
+def unopened(name: str, serial: str, cause: str) -> CaptureError:
+    return CaptureError(f"Camera {name!r} ({serial}) can't be opened: {cause}. {access_advice(serial)}".strip())
 
 
 def close_within(closers: Mapping[str, Callable[[], None]], timeout_s: float) -> None:

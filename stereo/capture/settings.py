@@ -10,15 +10,15 @@ from stereo.support.files import PathLike
 
 @dataclass(frozen=True, kw_only=True)
 class CameraSettings:
-    """A Basler camera's settings. None leaves one as the camera has it. Each is read back, and refused if it differs.
+    """A GenICam camera's settings. None leaves one as the camera has it. Each is read back, and refused if it differs.
 
     Attributes:
-        pfs: A settings file from the pylon Viewer. It is loaded first, so the other fields override it.
+        pfs: A settings file from the pylon Viewer, for Basler cameras. The other fields override it.
         gain_raw: For older GigE cameras, whose gain has no unit.
         region: (x, y, width, height), in binned pixels.
         pixel_format: The camera's name for it, such as "Mono8", "BayerRG8" or "Mono12p".
         white_balance: "once", "continuous", or fixed (red, green, blue) ratios.
-        strobe: An output line, such as "Line2", to hold active during each exposure.
+        strobe: An output line, such as "Line2", that is high during each exposure. "Line2:low" is low then.
         nodes: Any other nodes, set last and in order: a dict, or (name, value) pairs if a selector recurs.
     """
 

@@ -24,10 +24,12 @@ log = logging.getLogger(__name__)
 SIMULATED_CABINETS = 6
 SIMULATED_POSES = 60
 
+_GENICAM_OPTIONS = {"rate", "max_skew", "timeout", "trigger", "projector", "link_gbps", *SETTING_OPTIONS}
 # The options that each kind of source takes, besides --frames.
 _OPTIONS_OF = {
     "folder": {"split", "camera", "bit_depth"},
-    "basler": {"rate", "max_skew", "timeout", "trigger", "projector", "link_gbps", *SETTING_OPTIONS},
+    "basler": _GENICAM_OPTIONS,
+    "gentl": _GENICAM_OPTIONS - {"pfs"} | {"producer"},
     "uvc": {"rate", "max_skew", "timeout", "split", "resolution"},
     "simulate": set(),
 }
@@ -51,7 +53,7 @@ class SourceOptions:
 
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="FOLDER", help="A recording, or a folder of images or videos. Omit it for cameras."),
+        typer.Argument(metavar="FOLDER", help="A recording, a bag, or images or videos. Omit it for cameras."),
     ] = None
     camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER. Repeat for each camera.")] = None
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None
@@ -59,6 +61,10 @@ class SourceOptions:
         int | None, typer.Option(min=8, max=16, help="The bits that the sensor fills in 16-bit files.")
     ] = None
     basler: Annotated[Repeated, _option("NAME=SERIAL", "A Basler camera. Repeat for each camera.")] = None
+    gentl: Annotated[Repeated, _option("NAME=SERIAL", "Any GenICam camera, through --producer. Repeat for each.")] = (
+        None
+    )
+    producer: Annotated[Path | None, _option("FILE", "The .cti file of the driver of the --gentl cameras.")] = None
     uvc: Annotated[Repeated, _option("NAME=ID", "A webcam, as `stereo devices` lists it. Repeat for each.")] = None
     simulate: Annotated[bool, typer.Option("--simulate", help="Use the simulated rig of `stereo simulate`.")] = False
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frame sets.")] = None
@@ -67,19 +73,19 @@ class SourceOptions:
     timeout: Annotated[str | None, _option("TIME", "Cameras: the longest wait for a set. By default 10s.")] = None
     resolution: Annotated[str | None, _option("WxH", "Webcams: the size of the whole image.")] = None
     trigger: Annotated[
-        str | None, _option("KIND", "Basler: software (the default), line:Line1, leader:Line2:Line1, ptp or free.")
+        str | None, _option("KIND", "GenICam: software (the default), line:Line1, leader:Line2:Line1, ptp or free.")
     ] = None
-    exposure: Annotated[Repeated, _option("[NAME=]TIME", "Basler: such as 5ms. NAME= limits it to one camera.")] = None
-    gain: Annotated[Repeated, _option("[NAME=]GAIN", "Basler: such as 6dB, or 300raw on older GigE cameras.")] = None
-    region: Annotated[Repeated, _option("[NAME=]WxH+X+Y", "Basler: the part of the sensor, in binned pixels.")] = None
-    binning: Annotated[Repeated, _option("[NAME=]N", "Basler: join N x N pixels.")] = None
-    pixel_format: Annotated[Repeated, _option("[NAME=]FORMAT", "Basler: such as Mono8, Mono12p or BayerRG8.")] = None
-    white_balance: Annotated[Repeated, _option("[NAME=]R:G:B", "Basler: ratios, once or continuous.")] = None
+    exposure: Annotated[Repeated, _option("[NAME=]TIME", "GenICam: such as 5ms. NAME= is for one camera.")] = None
+    gain: Annotated[Repeated, _option("[NAME=]GAIN", "GenICam: such as 6dB, or 300raw on older ones.")] = None
+    region: Annotated[Repeated, _option("[NAME=]WxH+X+Y", "GenICam: part of the sensor, in binned pixels.")] = None
+    binning: Annotated[Repeated, _option("[NAME=]N", "GenICam: join N x N pixels.")] = None
+    pixel_format: Annotated[Repeated, _option("[NAME=]FORMAT", "GenICam: such as Mono8, Mono12p or BayerRG8.")] = None
+    white_balance: Annotated[Repeated, _option("[NAME=]R:G:B", "GenICam: ratios, once or continuous.")] = None
     pfs: Annotated[Repeated, _option("[NAME=]FILE", "Basler: settings saved by the pylon Viewer.")] = None
-    set_nodes: Annotated[Repeated, _option("[NAME.]NODE=VALUE", "Basler: any other setting.", "--set")] = None
-    strobe: Annotated[Repeated, _option("[NAME=]LINE", "Basler: an output that is active during exposure.")] = None
-    projector: Annotated[str | None, _option("LINE", "Basler: the output that lights a pattern, for depth.")] = None
-    link_gbps: Annotated[float | None, typer.Option(min=0.01, help="Basler: the speed of the computer's port.")] = None
+    set_nodes: Annotated[Repeated, _option("[NAME.]NODE=VALUE", "GenICam: any other setting.", "--set")] = None
+    strobe: Annotated[Repeated, _option("[NAME=]LINE", "GenICam: an output, high during exposure; or LINE:low.")] = None
+    projector: Annotated[str | None, _option("LINE", "GenICam: the output that lights a pattern for depth.")] = None
+    link_gbps: Annotated[float | None, typer.Option(min=0.01, help="GenICam: the speed of the computer's port.")] = None
 
     def open(self, board: "Board | None" = None, *, one_camera: bool = False) -> "Source":
         """Open the source, for a `with` block. Ctrl-C ends live cameras' sets.
@@ -112,17 +118,9 @@ class SourceOptions:
                     one_camera=one_camera,
                     bit_depth=self.bit_depth,
                 )
-            case "basler":
-                serials = by_name(self.basler, "--basler")
+            case "basler" | "gentl" as kind:
                 try:
-                    return capture.BaslerSource(
-                        serials,
-                        parse_settings(vars(self), list(serials)),
-                        trigger=self.trigger or "software",
-                        projector=self.projector,
-                        link_gbps=self.link_gbps,
-                        **self._timing(),
-                    )
+                    return self._genicam(by_name(self.basler or self.gentl, f"--{kind}"))
                 except InputError as error:
                     raise typer.BadParameter(str(error)) from error
             case "uvc":
@@ -130,11 +128,22 @@ class SourceOptions:
                 return capture.UvcSource(by_name(self.uvc, "--uvc"), split=self.split, size=size, **self._timing())
         return _simulated(board, self.frames)
 
+    def _genicam(self, serials: dict[str, str]) -> "Source":
+        from stereo import capture
+
+        settings = parse_settings(vars(self), list(serials))
+        options = {"projector": self.projector, "link_gbps": self.link_gbps, **self._timing()}
+        if self.basler:
+            return capture.BaslerSource(serials, settings, trigger=self.trigger or "software", **options)
+        if self.producer is None:
+            raise InputError("--gentl needs --producer, the .cti file of the cameras' driver.")
+        return capture.GentlSource(serials, settings, producer=self.producer, trigger=self.trigger, **options)
+
     def _kind(self) -> str:
         given = {name for name, value in vars(self).items() if value} - {"frames"}
         kinds = [kind for kind in _OPTIONS_OF if kind in given]
         if len(kinds) != 1:
-            raise typer.BadParameter("Give one source: a FOLDER, --basler NAME=SERIAL, --uvc NAME=ID or --simulate.")
+            raise typer.BadParameter("Give one source: a FOLDER, --basler, --gentl, --uvc or --simulate.")
         if stray := sorted(given - {kinds[0]} - _OPTIONS_OF[kinds[0]]):
             raise typer.BadParameter(f"{_as_typed(stray[0])} doesn't apply to {_as_typed(kinds[0])}. Leave it out.")
         return kinds[0]

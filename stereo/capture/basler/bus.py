@@ -6,15 +6,10 @@ from typing import Any
 
 from pypylon import genicam, pylon
 
-from stereo.capture.live import Device, absent
-from stereo.support.errors import CaptureError
+from stereo.capture.genicam.nodes import cause
+from stereo.capture.live import Device, absent, busy, unopened
 
 _BUSY_WORDS = ("another application", "exclusively opened", "another client", "in use")
-
-
-def cause(error: Exception) -> str:
-    """pylon's message, without its place in pylon's source."""
-    return " ".join(str(error).split(" : ")[0].split()).rstrip(".")
 
 
 class Bus:
@@ -33,14 +28,12 @@ class Bus:
             raise absent(name, serial, self.devices())
         try:
             camera = self._create(found)
+            # pylon's own configuration would switch the triggers off before we have saved them.
+            camera.RegisterConfiguration(None, pylon.RegistrationMode_ReplaceAll, pylon.Cleanup_None)
             camera.Open()
         except genicam.GenericException as error:
-            if self._is_busy(found) or any(words in str(error) for words in _BUSY_WORDS):
-                raise CaptureError(
-                    f"Camera {name!r} ({serial}) is busy: another program has it open. Close that program, such as "
-                    "the pylon Viewer. After a crash, a GigE camera frees itself within a few seconds."
-                ) from error
-            raise CaptureError(f"Camera {name!r} ({serial}) can't be opened: {cause(error)}.") from error
+            is_busy = self._is_busy(found) or any(words in str(error) for words in _BUSY_WORDS)
+            raise (busy(name, serial) if is_busy else unopened(name, serial, cause(error))) from error
         return camera
 
     def save_features(self, camera: Any) -> str:

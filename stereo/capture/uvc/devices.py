@@ -1,6 +1,7 @@
 """Identities for webcams that outlast a restart, which their indices don't."""
 
 import hashlib
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -9,10 +10,12 @@ from pathlib import Path
 
 import cv2
 
+from stereo.capture.linux_usb import attribute
 from stereo.capture.live import Device, absent
 from stereo.support.extras import needs_extra
 
 SYSFS = Path("/sys/class/video4linux")
+_USB_INTERFACE = re.compile(r"\d+-[\d.:]+")
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,12 @@ def find_uvc(name: str, camera_id: str, devices: Sequence[UvcDevice]) -> UvcDevi
 def _from_sysfs(sysfs: Path) -> list[UvcDevice]:
     devices = []
     for node in sorted(sysfs.glob("video*")):
-        # A camera's second node carries metadata, not images.
-        if _attribute(node / "index") == "0":
-            interface = (node / "device").resolve()  # such as .../1-2/1-2:1.0
-            model, serial = _attribute(node / "name") or "webcam", _attribute(interface.parent / "serial")
+        interface = (node / "device").resolve()  # such as .../1-2/1-2:1.0
+        # A camera's second node carries metadata. Codecs and image processors have nodes too, but no USB interface.
+        if attribute(node / "index") == "0" and _USB_INTERFACE.fullmatch(interface.name):
+            model, serial = attribute(node / "name") or "webcam", attribute(interface.parent / "serial")
             devices.append(UvcDevice(int(node.name.removeprefix("video")), model, interface.name, serial))
     return devices
-
-
-def _attribute(path: Path) -> str | None:
-    return path.read_text(errors="replace").strip() or None if path.is_file() else None
 
 
 def _from_system() -> list[UvcDevice]:

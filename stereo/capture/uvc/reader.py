@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 DRIVER_QUEUE_S = 1.0
 RETRY_S = 0.2
+_MJPG = cv2.VideoWriter.fourcc(*"MJPG")
 
 
 class UvcReader:
@@ -62,13 +63,15 @@ class UvcReader:
         capture = self._capture
         if capture.isOpened():
             # Uncompressed, two cameras rarely fit one USB 2 bus, and large sizes are slow.
-            capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+            capture.set(cv2.CAP_PROP_FOURCC, _MJPG)
             capture.set(cv2.CAP_PROP_AUTOFOCUS, 0)  # Refocusing changes the focal length.
             if self._size:
                 capture.set(cv2.CAP_PROP_FRAME_WIDTH, self._size[0])
                 capture.set(cv2.CAP_PROP_FRAME_HEIGHT, self._size[1])
             if self._asked_rate_hz:
                 capture.set(cv2.CAP_PROP_FPS, self._asked_rate_hz)
+            # Linux offers sizes and rates for the format set before them. DirectShow forgets it at each of them.
+            capture.set(cv2.CAP_PROP_FOURCC, _MJPG)
         found, image = capture.read()
         if not found:
             raise CaptureError(

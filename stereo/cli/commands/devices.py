@@ -1,6 +1,7 @@
 """`stereo devices`"""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,23 +16,23 @@ CHECKED_SETS = 100
 def devices(
     source: SourceOptions,
     check: Annotated[
-        bool, typer.Option("--check", help="Test the cameras given by --basler or --uvc, with their settings.")
+        bool, typer.Option("--check", help="Test the cameras given by --basler, --gentl or --uvc.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """List the cameras that are plugged in, or test them."""
-    if not check and source == SourceOptions():
-        _list(as_json)
-    elif check and (source.basler or source.uvc):
+    if not check and source == SourceOptions(producer=source.producer):
+        _list(source.producer, as_json)
+    elif check and (source.basler or source.gentl or source.uvc):
         _check(source, as_json)
     else:
-        raise typer.BadParameter("To list cameras, give no source. To test them, give --check and --basler or --uvc.")
+        raise typer.BadParameter("To list cameras, give no source. To test them, give --check and the cameras.")
 
 
-def _list(as_json: bool) -> None:
+def _list(producer: Path | None, as_json: bool) -> None:
     from stereo.capture import list_devices
 
-    found = list_devices()
+    found = list_devices(producer)
     lines = [
         f"--{device.kind} NAME={device.id:<16} {device.model}, {device.connection}{' (busy)' if device.busy else ''}"
         for device in found

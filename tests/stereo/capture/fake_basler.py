@@ -29,6 +29,7 @@ class FakeCamera:
         self.ptp_states = list(behaviour.get("ptp_states", ["Slave"]))
         self.port = behaviour.get("port", "eth0")
         self.busy = self.hangs = self.removed = self.grabbing = False
+        self._runs_free_on_open = True
         self.back_at = self.ready_at = 0.0
         self.nodes, self.stream_nodes = node_map(self), NodeMap({"FrameRetention": Integer(200, 1, 100_000)})
         self.MaxNumBuffer = Integer(10)
@@ -40,6 +41,9 @@ class FakeCamera:
     @property
     def uses_ptp(self):
         return self.value("PtpEnable") or self.value("GevIEEE1588")
+
+    def state(self):
+        return {key: node.value for key, node in self.nodes.leaves() if node.writable and node.readable}
 
     def tick_hz(self):
         return 125_000_000 if self.generation == "ace" and not self.uses_ptp else 10**9
@@ -64,8 +68,11 @@ class FakeCamera:
             if fault != "lose" and len(self._waiting) < self.MaxNumBuffer.value:
                 (self._late if fault == "late" else self._waiting).append(frame)
         if self.nodes["LineSource"]["Line2"].value == "ExposureActive" and self.bus.wired:
+            exposure_s = (self.value("ExposureTime") or self.value("ExposureTimeAbs")) / 1e6
             for follower in self.bus.cameras[1:]:
-                follower.expose("Line1", at + 20e-6)
+                rises = follower.value("TriggerActivation") == "RisingEdge"
+                at_end = (rises != follower.nodes["LineInverter"]["Line1"].value) == self.bus.idle_level
+                follower.expose("Line1", at + 20e-6 + at_end * exposure_s)
 
     def _frame(self, at, succeeded):
         block_id, ticks = self._next_id, self.ticks(at) if self.has_clock else 0
@@ -84,7 +91,12 @@ class FakeCamera:
 
     # What follows is pypylon's InstantCamera and DeviceInfo.
 
+    def RegisterConfiguration(self, configuration, mode, cleanup):
+        self._runs_free_on_open = configuration is not None or mode != pylon.RegistrationMode_ReplaceAll
+
     def Open(self):
+        for mode in self.nodes["TriggerMode"].values() if self._runs_free_on_open else ():
+            mode.value = "Off"
         if self.busy:
             raise genicam.RuntimeException("The device is controlled by another application.")
         if self.removed:  # It lost its power, and with it every setting.
@@ -156,13 +168,20 @@ class FakeCamera:
 
 
 class FakeBus(Bus):
-    def __init__(self, *cameras, wired=True):
+    """The leader's output is an open collector: `pulled_up` says that conducting takes the wire low, not high."""
+
+    def __init__(self, *cameras, wired=True, pulled_up=True):
+        self.pulled_up = pulled_up
         self.cameras, self.wired, self.moment = cameras, wired, -1
         self.serials = {name: camera.serial for name, camera in zip(("left", "right", "top"), cameras, strict=False)}
         self._factory = self
         self._pulsed_at = 0.0
         for camera in cameras:
             camera.bus = self
+
+    @property
+    def idle_level(self):
+        return self.pulled_up != self.cameras[0].nodes["LineInverter"]["Line2"].value
 
     def pulse(self, count, period_s=0.01):
         for _ in range(count):
@@ -179,7 +198,8 @@ class FakeBus(Bus):
                 camera.expose("Action1", at_ns / 1e9 - 1e6)
 
     def save_features(self, camera):
-        return {key: node.value for key, node in camera.nodes.leaves() if node.writable and node.readable}
+        """A real camera's saved features leave out PTP."""
+        return {key: value for key, value in camera.state().items() if key[0] not in ("PtpEnable", "GevIEEE1588")}
 
     def load_features(self, camera, features):
         for key, node in camera.nodes.leaves():

@@ -1,7 +1,8 @@
 """Node maps of three generations of Basler cameras.
 
 Names, ranges and behaviour follow docs.baslerweb.com: Timestamp, Precision Time Protocol, Action Commands,
-Network-Related Parameters, Image ROI, Gain and the pylon parameter reference.
+Network-Related Parameters, Image ROI, Gain and the pylon parameter reference, which says for each name what
+generations have it.
 """
 
 from pypylon import genicam
@@ -81,10 +82,17 @@ class Choice(Node, genicam.IEnumeration):
         self.value = value
 
 
-class Command(Node):
+class Command(Node, genicam.ICommand):
     def __init__(self, action):
         super().__init__(readable=False)
         self.Execute = action
+
+    def IsDone(self):
+        return True
+
+
+class Text(Node, genicam.IString):
+    pass
 
 
 class NodeMap(dict):
@@ -109,7 +117,7 @@ def node_map(camera):
     suffix = "Abs" if old else ""
     latched = Integer(0, writable=False)
     nodes = {
-        "DeviceModelName": Node(camera.generation, writable=False),
+        "DeviceModelName": Text(camera.generation, writable=False),
         "SensorWidth": Integer(1920, writable=False),
         "SensorHeight": Integer(1200, writable=False),
         "Width": Integer(32, 16, 1920, step=4),
@@ -125,16 +133,33 @@ def node_map(camera):
         "BalanceWhiteAuto": Choice("Off", "Once", "Continuous"),
         "BalanceRatioSelector": Choice(*colours),
         f"BalanceRatio{suffix}": {colour: Float(1.0, 0, 15.98) for colour in colours},
-        f"ResultingFrameRate{suffix}": Float(100.0, writable=False),
+        "BslResultingAcquisitionFrameRate" if camera.generation == "ace 2" else f"ResultingFrameRate{suffix}": Float(
+            100.0, writable=False
+        ),
         "TriggerSelector": Choice("FrameStart", "AcquisitionStart"),
         "TriggerMode": {"FrameStart": Choice("Off", "On"), "AcquisitionStart": Choice("Off", "On")},
         "TriggerSource": Choice("Line1", "Line3", "Software", "Action1"),
+        "TriggerActivation": Choice("RisingEdge", "FallingEdge"),
+        "TriggerSoftware": Command(camera.ExecuteSoftwareTrigger),
         "LineSelector": Choice(*lines),
+        "LineInverter": {line: Boolean(False) for line in lines},
+        "LineStatus": Node(lambda: camera.bus.idle_level != nodes["LineInverter"]["Line1"].value, writable=False),
+        "UserSetSelector": Choice("Default", "UserSet1"),
+        "UserSetLoad": Command(lambda: nodes[f"ExposureTime{suffix}"].SetValue(7000.0) or nodes["Width"].SetValue(64)),
         "LineMode": {line: Choice("Input") if line == "Line1" else Choice("Input", "Output") for line in lines},
         "LineSource": {line: Choice("Off", "ExposureActive", f"UserOutput{n}") for n, line in enumerate(lines)},
         "UserOutputSelector": Choice("UserOutput2", "UserOutput1"),
         "UserOutputValue": {"UserOutput1": Boolean(False), "UserOutput2": Boolean(False)},
     }
+    if old:
+        nodes |= {"ScalingHorizontalAbs": Float(1.0, 0.1, 1), "StackedZoneImagingEnable": Boolean(False)}
+        nodes |= {"DecimationVertical": Integer(1, 1, 8)}
+    elif camera.generation == "usb":
+        nodes["ROIZoneSelector"] = Choice("Zone0", "Zone1")
+        nodes["ROIZoneMode"] = {zone: Choice("Off", "On") for zone in ("Zone0", "Zone1")}
+    else:
+        nodes |= {"BslMultipleROIRowsEnable": Boolean(False), "BslScalingFactor": Float(1.0, 0.1, 1)}
+        nodes |= {"ImageCompressionMode": Choice("Off", "BaslerCompressionBeyond")}
     if camera.has_clock:
         nodes["GevTimestampControlLatch" if old else "TimestampLatch"] = Command(
             lambda: latched.SetValue(camera.ticks())
@@ -144,7 +169,7 @@ def node_map(camera):
         nodes |= _gige_nodes(camera, old)
     selectors = {"TriggerMode": "TriggerSelector", "LineMode": "LineSelector", "LineSource": "LineSelector"}
     selectors |= {f"BalanceRatio{suffix}": "BalanceRatioSelector", "UserOutputValue": "UserOutputSelector"}
-    return NodeMap(nodes, selectors)
+    return NodeMap(nodes, selectors | {"LineInverter": "LineSelector", "ROIZoneMode": "ROIZoneSelector"})
 
 
 def _gige_nodes(camera, old):
@@ -161,7 +186,7 @@ def _gige_nodes(camera, old):
         "GevTimestampTickFrequency": Integer(camera.tick_hz, writable=False),
         "GevLinkSpeed" if old else "DeviceLinkSpeed": Integer(1000 if old else 125_000_000, writable=False),
         "GevSCPSPacketSize": Integer(1500),
-        "GevSCPD": Integer(0, step=1 if old else 8),
+        "GevSCPD": Integer(0, 0, 65_535, step=1 if old else 8),
         "GevSCFTD": Integer(0, step=1 if old else 8),
         "ActionDeviceKey": Integer(0, 0, 2**32 - 1, readable=False),
         "ActionGroupKey": Integer(0, 0, 2**32 - 1),

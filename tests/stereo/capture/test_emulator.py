@@ -11,7 +11,7 @@ from pypylon import pylon
 
 from stereo import CaptureError, InputError
 from stereo.capture import BaslerSource, CameraSettings, check_source
-from stereo.capture.basler.pixels import PixelFormat
+from stereo.capture.genicam.pixels import PixelFormat
 
 SERIALS = {"left": "0815-0000", "right": "0815-0001"}
 ONE = {"left": "0815-0000"}
@@ -55,8 +55,7 @@ def test_a_frame_lost_on_the_way_shifts_no_pair(numbered):
 def test_kept_frames_outlive_their_buffers(numbered):
     with emulated(numbered) as source:
         for camera in source.cameras.values():
-            camera.device.StopGrabbing()
-            camera.device.MaxNumBuffer.SetValue(2)
+            camera._buffers = 2
             camera.arm()
         kept = list(source.take(20))
     assert [np.unique(frames["right"]).tolist() for frames in kept] == [[number] for number in range(20)]
@@ -139,7 +138,7 @@ def test_colour_comes_out_as_rgb(playing, pixel_format):
 def test_each_packed_layout_unpacks_in_its_own_way(name, pixel_type, first_two):
     packed = pylon.PylonImage()
     packed.AttachMemoryView(memoryview(bytearray([0x12, 0x34, 0x56] * 8)), pixel_type, 4, 4, 0)
-    assert PixelFormat.named(name, "").decode(packed)[0, :2].tolist() == first_two
+    assert PixelFormat.named(name, "").develop(packed.GetArray())[0, :2].tolist() == first_two
 
 
 def test_packed_bayer_keeps_its_depth_and_colour():
@@ -149,7 +148,7 @@ def test_packed_bayer_keeps_its_depth_and_colour():
     rows = two_pixels(4000, 2000) * 4 + two_pixels(2000, 100) * 4
     packed = pylon.PylonImage()
     packed.AttachMemoryView(memoryview(bytearray(rows * 4)), pylon.PixelType_BayerRG12p, 8, 8, 0)
-    assert PixelFormat.named("BayerRG12p", "").decode(packed)[4, 4].tolist() == [4000, 2000, 100]
+    assert PixelFormat.named("BayerRG12p", "").develop(packed.GetArray())[4, 4].tolist() == [4000, 2000, 100]
 
 
 def test_a_mirrored_region_is_the_same_part_of_the_sensor(playing):
@@ -178,6 +177,15 @@ def test_a_pfs_file_loads_and_other_settings_override_it(pfs, tmp_path, encoding
         assert source.settings["right"]["exposure_s"] == 0.001
 
 
+def test_a_user_set_and_a_compressing_pfs_file_give_plain_images(pfs, tmp_path):
+    compressing = pfs.replace("ImageCompressionMode\tOff", "ImageCompressionMode\tBaslerCompressionBeyond")
+    assert compressing != pfs
+    (tmp_path / "small.pfs").write_text(compressing)
+    loading = CameraSettings(region=(0, 0, 200, 100), nodes={"UserSetLoad": 1})
+    with emulated({"left": CameraSettings(pfs=tmp_path / "small.pfs"), "right": loading}) as source:
+        assert [image.shape for image in source.snapshot().values()] == [(100, 200)] * 2
+
+
 def test_a_wrong_pfs_file_is_named(pfs, tmp_path):
     (tmp_path / "notes.pfs").write_text("exposure 5 ms")
     with pytest.raises(InputError, match=r"notes\.pfs is not a pylon feature file"):
@@ -200,6 +208,9 @@ def test_a_wrong_serial_lists_the_cameras_present():
         (CameraSettings(gain_db=99), "can't set Gain to 99. It takes 0 to 48"),
         (CameraSettings(white_balance="once"), "has no white balance"),
         (CameraSettings(nodes=[("Sharpness", 1)]), "has no setting Sharpness"),
+        (CameraSettings(nodes={"UserSetLoad": 0}), "has UserSetLoad as a command"),
+        (CameraSettings(nodes={"Root": 1}), "has no setting Root"),
+        (CameraSettings(nodes={"ImageCompressionMode": "BaslerCompressionBeyond"}), "scales, compresses"),
         (CameraSettings(nodes={"SensorWidth": 1}), "can't change SensorWidth"),
     ],
 )

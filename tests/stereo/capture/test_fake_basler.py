@@ -1,16 +1,18 @@
 """Basler paths that the emulator lacks, on fake node maps."""
 
 import math
+import re
 import time
 from itertools import islice
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pypylon import genicam
 
 from stereo import CaptureError, InputError
-from stereo.capture import BaslerSource, CameraSettings, Recording, record
-from stereo.capture.basler.bandwidth import Stream, plan_packet_delays
+from stereo.capture import BaslerSource, CameraSettings, Recording, linux_usb, record
+from stereo.capture.genicam.bandwidth import Stream, plan_packet_delays
 from tests.stereo.capture.fake_basler import LIT, FakeBus, FakeCamera
 
 FULL_FRAME = CameraSettings(region=(0, 0, 1920, 1200))
@@ -55,14 +57,95 @@ def test_a_setting_that_does_not_stick_is_refused():
         opened(FakeBus(camera), CameraSettings(exposure_s=0.005))
 
 
-def test_a_camera_is_left_as_it_was_found():
-    camera = FakeCamera("1")
+@pytest.mark.parametrize("generation", ["ace", "ace 2"])
+@pytest.mark.parametrize("trigger", ["software", "leader:Line2:Line1", "ptp"])
+def test_a_camera_is_left_as_it_was_found(trigger, generation):
+    camera = FakeCamera("1", generation)
     camera.nodes["ReverseX"].value, camera.nodes["TriggerMode"]["AcquisitionStart"].value = True, "On"
-    bus = FakeBus(camera)
-    before = bus.save_features(camera)
-    with opened(bus, CameraSettings(exposure_s=0.02, strobe="Line3")) as source:
+    before = camera.state()
+    with opened(FakeBus(camera), CameraSettings(exposure_s=0.02, strobe="Line3"), trigger=trigger) as source:
+        source.reconnect()
         assert source.snapshot().info["left"].readout.mirrored == (True, False)
-    assert bus.save_features(camera) == before
+    assert camera.state() == before
+
+
+@pytest.mark.parametrize("pulled_up", [True, False])
+def test_followers_fire_as_the_exposure_starts_however_they_are_wired(pulled_up):
+    bus = FakeBus(FakeCamera("1"), FakeCamera("2", "ace"), pulled_up=pulled_up)
+    bus.cameras[1].nodes["LineInverter"]["Line1"].value = True
+    with opened(bus, CameraSettings(exposure_s=0.5), trigger="leader:Line2:Line1") as source:
+        assert source.snapshot().skew_s < 0.1
+
+
+@pytest.mark.parametrize(("level", "inverted"), [("", True), (":low", False)])
+def test_a_strobe_and_a_projector_have_a_set_polarity(level, inverted):
+    camera = FakeCamera("1")
+    for inverter in camera.nodes["LineInverter"].values():
+        inverter.value = not inverted
+    with opened(FakeBus(camera), CameraSettings(strobe=f"Line3{level}"), projector=f"Line2{level}"):
+        assert [camera.nodes["LineInverter"][line].value for line in ("Line2", "Line3")] == [inverted] * 2
+
+
+@pytest.mark.parametrize(
+    ("generation", "left_on"),
+    [
+        ("ace", {"ScalingHorizontalAbs": 0.5}),
+        ("ace", {"StackedZoneImagingEnable": True}),
+        ("ace 2", {"BslMultipleROIRowsEnable": True, "BslScalingFactor": 0.5}),
+        ("usb", {"ROIZoneSelector": "Zone1", "ROIZoneMode": "On"}),
+    ],
+)
+def test_scaled_and_pieced_images_are_refused_with_a_remedy_that_works(generation, left_on):
+    bus = FakeBus(FakeCamera("1", generation))
+    for name, value in left_on.items():
+        bus.cameras[0].nodes.GetNode(name).value = value
+    with pytest.raises(CaptureError, match="no calibration describes") as error:
+        opened(bus)
+    with opened(bus, CameraSettings(nodes=re.findall(r"--set (\w+)=(\w+)", str(error.value)))) as source:
+        assert moments(source, 1) == [0]
+
+
+def test_decimation_shows_in_the_readout_and_compression_is_switched_off():
+    bus = FakeBus(FakeCamera("1", "ace"), FakeCamera("2"))
+    bus.cameras[0].nodes["DecimationVertical"].value = 2
+    bus.cameras[1].nodes["ImageCompressionMode"].value = "BaslerCompressionBeyond"
+    with opened(bus) as source:
+        assert source.snapshot().info["left"].readout.binning == (1, 2)
+        assert bus.cameras[1].value("ImageCompressionMode") == "Off"
+
+
+def test_a_user_set_loads_before_the_settings_that_override_it():
+    asked = CameraSettings(exposure_s=0.002, nodes={"UserSetSelector": "UserSet1", "UserSetLoad": 1})
+    with opened(FakeBus(FakeCamera("1")), asked) as source:
+        assert (source.settings["left"]["exposure_s"], source.settings["left"]["region"][2]) == (0.002, 64)
+
+
+def test_a_packet_delay_stops_at_the_cameras_longest(caplog):
+    bus = FakeBus(FakeCamera("1"), FakeCamera("2"))
+    with opened(bus, CameraSettings(nodes={"GevSCPSPacketSize": 9000})):
+        assert bus.cameras[0].value("GevSCPD") == 65_528
+    assert "can't pause long enough" in caplog.text
+
+
+def test_linuxs_usb_settings_are_named_when_they_are_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(linux_usb, "ROOT", tmp_path)
+    device = {"serial": "7", "idVendor": "2676", "busnum": "2", "devnum": "3"}
+    files = {f"sys/bus/usb/devices/2-1/{name}": text for name, text in device.items()}
+    for name, text in (files | {"sys/module/usbcore/parameters/usbfs_memory_mb": "16"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    with pytest.raises(CaptureError, match=r'may not open it.*udev.*"2676"'):
+        BaslerSource({"left": "7"}, bus=FakeBus())
+
+    def no_memory(strategy):
+        raise genicam.RuntimeException("Insufficient system resources exist to complete the API.")
+
+    bus = FakeBus(FakeCamera("1", "usb"))
+    bus.cameras[0].StartGrabbing = no_memory
+    with pytest.raises(CaptureError, match=r"Insufficient.*only 16 MB.*usbfs_memory_mb"):
+        opened(bus, FULL_FRAME)
+    with pytest.raises(CaptureError, match=r"complete the API\.$"):
+        opened(bus)
 
 
 def test_a_busy_camera_says_so():

@@ -19,6 +19,7 @@ class FakeWebcam:
 
     def __init__(self, mark, phase_s=0.0, stamps=True, states_hz=RATE_HZ):
         self.mark, self.phase_s, self.stamps, self.plugged = mark, phase_s, stamps, True
+        self.asked = []
         self._queued, self._next, self._states_hz = [], None, states_hz
 
     def open(self):
@@ -46,6 +47,7 @@ class FakeWebcam:
         return {cv2.CAP_PROP_FPS: self._states_hz, cv2.CAP_PROP_POS_MSEC: 1000 * self._time_s * self.stamps}[what]
 
     def set(self, what, value):
+        self.asked.append(what)
         return True
 
     def release(self):
@@ -76,17 +78,21 @@ def test_roles_follow_serial_or_port_and_never_the_index(ids, order):
     assert frames.info["right"].serial == "B"
 
 
-def test_the_listing_skips_metadata_nodes_and_serials_that_twins_share(tmp_path):
+def test_the_listing_skips_codecs_metadata_nodes_and_serials_that_twins_share(tmp_path):
     for number, (port, serial, index) in enumerate([("2", "SN1", 0), ("2", "SN1", 1), ("1", "SN1", 0), ("3", "X7", 0)]):
-        node, interface = tmp_path / "class" / f"video{number}", tmp_path / "usb" / port / f"1-{port}.0"
+        node, interface = tmp_path / "class" / f"video{number}", tmp_path / "usb" / port / f"1-{port}:1.0"
         node.mkdir(parents=True)
         interface.mkdir(parents=True, exist_ok=True)
         (interface.parent / "serial").write_text(f"{serial}\n")
         (node / "device").symlink_to(interface)
         (node / "index").write_text(f"{index}\n")
         (node / "name").write_text("USB Camera\n")
+    (codec := tmp_path / "class/video10").mkdir()
+    (tmp_path / "platform/bcm2835-codec").mkdir(parents=True)
+    (codec / "device").symlink_to(tmp_path / "platform/bcm2835-codec")
+    (codec / "index").write_text("0\n")
     listed = [(device.index, device.summary.id) for device in list_uvc(tmp_path / "class")]
-    assert listed == [(0, "1-2.0"), (2, "1-1.0"), (3, "X7")]
+    assert listed == [(0, "1-2:1.0"), (2, "1-1:1.0"), (3, "X7")]
 
 
 @pytest.mark.parametrize("stamps", [True, False])
@@ -116,6 +122,12 @@ def test_cameras_slower_than_they_state_still_pair():
     webcams = {("1-1", "A"): FakeWebcam(1, states_hz=100), ("1-2", "B"): FakeWebcam(2, 0.015, states_hz=100)}
     with opened({"left": "A", "right": "B"}, webcams) as source:
         assert source.snapshot().skew_s == pytest.approx(0.015)
+
+
+def test_the_format_is_set_before_the_size_for_linux_and_last_for_directshow():
+    webcam = FakeWebcam(1)
+    opened({"left": "A"}, {("1-1", "A"): webcam}, size=(16, 8), rate_hz=RATE_HZ).close()
+    assert webcam.asked[0] == webcam.asked[-1] == cv2.CAP_PROP_FOURCC
 
 
 def test_one_device_can_hold_both_views():

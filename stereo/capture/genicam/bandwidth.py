@@ -1,14 +1,18 @@
 """Share a GigE link between cameras that are triggered together."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from stereo.capture.basler.camera import BaslerCamera
+from stereo.capture.genicam.camera import Camera
 from stereo.support.errors import CaptureError
 
+log = logging.getLogger(__name__)
+
 USABLE_SHARE = 0.9  # The rest carries resent packets and commands.
+_ETHERNET_BYTES = 1500
 _HEADER_BYTES = 36  # IP, UDP and GVSP, inside the packet size
 _FRAMING_BYTES = 38  # Ethernet's preamble, header, checksum and gap, outside it
 
@@ -46,16 +50,16 @@ def plan_packet_delays(streams: Sequence[Stream], link_bps: float, rate_hz: floa
     return [stream.packet_bits * (set_s / stream.frame_bits - 1 / stream.port_bps) for stream in streams]
 
 
-def share_links(cameras: Iterable[BaslerCamera], rate_hz: float | None, link_gbps: float | None) -> float:
+def share_links(cameras: Iterable[Camera], rate_hz: float | None, link_gbps: float | None) -> float:
     """Set the packet delays of cameras on the same port of the computer. Return the longest transfer, in seconds."""
-    by_port: dict[str, list[BaslerCamera]] = defaultdict(list)
+    by_port: dict[str, list[Camera]] = defaultdict(list)
     for camera in cameras:
-        if camera.device.IsGigE():
-            by_port[camera.device.GetDeviceInfo().GetInterface()].append(camera)
+        if camera.port is not None:
+            by_port[camera.port].append(camera)
     return max((_share(sharing, rate_hz, link_gbps) for sharing in by_port.values()), default=0.0)
 
 
-def _share(cameras: Sequence[BaslerCamera], rate_hz: float | None, link_gbps: float | None) -> float:
+def _share(cameras: Sequence[Camera], rate_hz: float | None, link_gbps: float | None) -> float:
     streams = [_stream(camera) for camera in cameras]
     link_bps = link_gbps * 1e9 if link_gbps else max(stream.port_bps for stream in streams)
     delays_s = plan_packet_delays(streams, link_bps, rate_hz)
@@ -63,26 +67,32 @@ def _share(cameras: Sequence[BaslerCamera], rate_hz: float | None, link_gbps: fl
     start_s = 0.0
     for camera, stream, delay_s in zip(cameras, streams, delays_s, strict=True):
         with camera.talking():
-            _set_ticks(camera, "GevSCPD", delay_s)
+            if not _set_ticks(camera, "GevSCPD", delay_s):
+                log.warning(
+                    "%s can't pause long enough between packets to share its link. If frames come damaged, use "
+                    "smaller packets (--set GevSCPSPacketSize=1500), or give it a port of its own.",
+                    camera.label,
+                )
             _set_ticks(camera, "GevSCFTD", start_s)
-            # pylon gives up on a frame whose packets take longer than this.
-            retention = camera.device.GetStreamGrabberNodeMap().GetNode("FrameRetention")
-            if retention.IsWritable():
-                retention.SetValue(min(retention.GetMax(), max(retention.GetValue(), round(2000 * transfer_s))))
+            camera.allow_transfer(transfer_s)
         start_s += stream.packet_bits / link_bps
     return transfer_s
 
 
-def _stream(camera: BaslerCamera) -> Stream:
+def _stream(camera: Camera) -> Stream:
     with camera.talking():
         nodes = camera.nodes
         # GevLinkSpeed is in Mb/s, and DeviceLinkSpeed in bytes a second.
         port_bps = nodes.get("GevLinkSpeed", 0) * 1e6 or nodes.get("DeviceLinkSpeed", 125_000_000) * 8
-        return Stream(nodes.get("PayloadSize"), nodes.get("GevSCPSPacketSize"), port_bps)
+        return Stream(nodes.get("PayloadSize"), nodes.get("GevSCPSPacketSize", _ETHERNET_BYTES), port_bps)
 
 
-def _set_ticks(camera: BaslerCamera, name: str, seconds: float) -> None:
-    if (node := camera.nodes.find(name)) is not None:
-        steps = math.ceil(max(0.0, seconds * camera.tick_hz - node.GetMin()) / node.GetInc())
-        if (ticks := node.GetMin() + steps * node.GetInc()) != node.GetValue():  # It may be streaming already.
-            camera.nodes.set(name, ticks)
+def _set_ticks(camera: Camera, name: str, seconds: float) -> bool:
+    """Set a delay, or the longest that the camera takes. Say whether it is long enough."""
+    if (node := camera.nodes.find(name)) is None:
+        return False
+    least, most = node.limits
+    needed, possible = math.ceil(max(0.0, seconds * camera.tick_hz - least) / node.step), (most - least) // node.step
+    if (ticks := least + min(needed, possible) * node.step) != node.value:  # It may be streaming already.
+        camera.nodes.set(name, ticks)
+    return needed <= possible

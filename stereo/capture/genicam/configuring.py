@@ -1,32 +1,44 @@
 """Apply settings to a camera, and read back what it made of them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from stereo.capture.basler.nodes import Nodes
+from stereo.capture.genicam.nodes import Nodes
 from stereo.capture.settings import CameraSettings
 from stereo.geometry import Readout
 from stereo.support.errors import CaptureError, InputError
-from stereo.support.files import PathLike
 
-MAX_PFS_BYTES = 16 * 2**20
-_PFS_MARK = "05D8C294-F295-4dfb-9D01-096BD04049F4"
 _COLOURS = ("Red", "Green", "Blue")
 _REGION = ("OffsetX", "OffsetY", "Width", "Height")
 _AXES = ("Horizontal", "Vertical")
-
-
-def read_pfs(path: PathLike) -> str:
-    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
-        features = file.read(MAX_PFS_BYTES)
-    # pylon loads any text without complaint.
-    if _PFS_MARK not in features or len(features) == MAX_PFS_BYTES:
-        raise InputError(f"{path} is not a pylon feature file. In the pylon Viewer, use Camera > Save Features.")
-    return features
+# With any other value, an image is no single evenly spaced part of the sensor, or comes in a form that we can't read.
+_WHOLE_IMAGE = {
+    **dict.fromkeys([f"Scaling{axis}{suffix}" for axis in _AXES for suffix in ("", "Abs")], 1),
+    "BslScalingFactor": 1,
+    **dict.fromkeys(["BslMultipleROIRowsEnable", "BslMultipleROIColumnsEnable", "StackedZoneImagingEnable"], 0),
+    "ImageCompressionMode": "Off",
+}
 
 
 def apply_settings(nodes: Nodes, settings: CameraSettings) -> None:
+    others = list(settings.nodes.items() if isinstance(settings.nodes, Mapping) else settings.nodes)
+    # A user set replaces all that was set before it, so it and its selector come first.
+    for name, value in others if "UserSetLoad" in dict(others) else ():
+        if name in ("UserSetSelector", "UserSetLoad"):
+            nodes.set(name, value)
+    # Triggers set the pace. A limit left in the camera would make it ignore some.
+    nodes.set_if_present("AcquisitionFrameRateEnable", False)
+    nodes.set_if_present("ImageCompressionMode", "Off")
+    nodes.set_if_present("GenDCStreamingMode", "Off")
+    _apply_fields(nodes, settings)
+    for name, value in others:
+        if name != "UserSetLoad":
+            nodes.set(name, value)
+    nodes.set_if_present("AcquisitionMode", "Continuous")
+    _refuse_pieced_images(nodes)
+
+
+def _apply_fields(nodes: Nodes, settings: CameraSettings) -> None:
     # The format and the binning change the ranges of what follows.
     if settings.pixel_format is not None:
         nodes.set("PixelFormat", _own_format_name(nodes, settings.pixel_format))
@@ -45,8 +57,19 @@ def apply_settings(nodes: Nodes, settings: CameraSettings) -> None:
         _set_white_balance(nodes, settings.white_balance)
     if settings.strobe is not None:
         drive_line(nodes, settings.strobe, "ExposureActive")
-    for name, value in settings.nodes.items() if isinstance(settings.nodes, Mapping) else settings.nodes:
-        nodes.set(name, value)
+
+
+def _refuse_pieced_images(nodes: Nodes) -> None:
+    remedies = [f"{name}={plain}" for name, plain in _WHOLE_IMAGE.items() if nodes.get(name, plain) != plain]
+    for zone in nodes.choices("ROIZoneSelector"):
+        nodes.set("ROIZoneSelector", zone)
+        if nodes.get("ROIZoneMode") == "On":
+            remedies += [f"ROIZoneSelector={zone}", "ROIZoneMode=Off"]
+    if remedies:
+        raise CaptureError(
+            f"{nodes.label} scales, compresses or pieces together its image, which no calibration describes. "
+            f"Switch that off with --set {' --set '.join(remedies)}, and use --region or --binning instead."
+        )
 
 
 def _own_format_name(nodes: Nodes, name: str) -> str:
@@ -62,9 +85,10 @@ def _own_format_name(nodes: Nodes, name: str) -> str:
 def _set_region(nodes: Nodes, region: tuple[int, int, int, int]) -> None:
     for axis in "XY":
         nodes.set_if_present(f"Center{axis}", False)
-        nodes.set(f"Offset{axis}", 0)
+        nodes.set_if_present(f"Offset{axis}", 0)
     for name, value in reversed(list(zip(_REGION, region, strict=True))):
-        nodes.set(name, value)
+        if value:
+            nodes.set(name, value)
 
 
 def _set_gain(nodes: Nodes, settings: CameraSettings) -> None:
@@ -73,8 +97,8 @@ def _set_gain(nodes: Nodes, settings: CameraSettings) -> None:
         nodes.set("GainRaw", settings.gain_raw)
     elif not nodes.has("Gain") and (raw := nodes.find("GainRaw")) is not None:
         raise CaptureError(
-            f"{nodes.label} has no gain in dB, and its raw unit depends on the model. Give {raw.GetMin()} to "
-            f"{raw.GetMax()}, as in --gain {raw.GetMin()}raw (gain_raw={raw.GetMin()} in Python)."
+            f"{nodes.label} has no gain in dB, and its raw unit depends on the model. Give {raw.limits[0]} to "
+            f"{raw.limits[1]}, as in --gain {raw.limits[0]}raw (gain_raw={raw.limits[0]} in Python)."
         )
     elif settings.gain_db is not None:
         nodes.set("Gain", settings.gain_db, slack=0.3)
@@ -93,8 +117,17 @@ def _set_white_balance(nodes: Nodes, balance: str | tuple[float, float, float]) 
 
 
 def drive_line(nodes: Nodes, line: str, signal: str) -> str:
-    """Make a line an output of the first signal whose name starts with `signal`, and return that name."""
+    """Make a line an output of the first signal whose name starts with `signal`, and return that name.
+
+    Args:
+        line: "Line2" is high while the signal is active, and "Line2:low" is pulled low.
+    """
+    line, _, level = (part.strip() for part in line.partition(":"))
+    if level.lower() not in ("", "high", "low"):
+        raise InputError(f"An output is {line}, which is high while active, or {line}:low. It can't be {level!r}.")
     select_line(nodes, line, "Output")
+    # An open collector conducts while its signal is active, which pulls the line low.
+    nodes.set_if_present("LineInverter", level.lower() != "low")
     source = next((choice for choice in nodes.choices("LineSource") if choice.startswith(signal)), signal)
     nodes.set("LineSource", source)
     return source
@@ -119,10 +152,11 @@ def take_over_mirroring(nodes: Nodes) -> tuple[bool, bool]:
 
 
 def read_readout(nodes: Nodes, mirrored: tuple[bool, bool]) -> Readout | None:
-    """Where the image lies on the sensor, or None if decimation or scaling hides that."""
-    if any(nodes.get(f"{kind}{axis}", 1) != 1 for kind in ("Decimation", "Scaling") for axis in _AXES):
+    """Where the image lies on the sensor, or None if the camera doesn't give the sensor's size."""
+    if not (nodes.has("SensorWidth") and nodes.has("SensorHeight")):
         return None
-    across, down = (nodes.get(f"Binning{axis}", 1) for axis in _AXES)
+    # Decimation spaces pixels as binning does, to within half of one.
+    across, down = (nodes.get(f"Binning{axis}", 1) * nodes.get(f"Decimation{axis}", 1) for axis in _AXES)
     origin = nodes.get("OffsetX", 0) * across, nodes.get("OffsetY", 0) * down
     return Readout((nodes.get("SensorWidth"), nodes.get("SensorHeight")), origin, (across, down), mirrored)
 

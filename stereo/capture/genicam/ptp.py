@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Collection
 
-from stereo.capture.basler.camera import BaslerCamera
+from stereo.capture.genicam.camera import Camera
 from stereo.support.errors import CaptureError
 
 log = logging.getLogger(__name__)
@@ -13,14 +13,14 @@ MAX_OFFSET_NS = 100_000
 _POLL_S = 0.25
 
 
-def enable_ptp(camera: BaslerCamera) -> None:
+def enable_ptp(camera: Camera) -> None:
     if not camera.nodes.has("PtpEnable"):
         raise CaptureError(f"{camera.label} has no PTP. Trigger by software or by a line instead.")
     if not camera.nodes.get("PtpEnable"):  # Enabling it again would restart the negotiation.
         camera.nodes.set("PtpEnable", True)
 
 
-def wait_for_ptp(cameras: Collection[BaslerCamera], timeout_s: float) -> None:
+def wait_for_ptp(cameras: Collection[Camera], timeout_s: float) -> None:
     """Return once all cameras follow one master closely."""
     deadline = time.perf_counter() + timeout_s
     if _trouble(cameras):
@@ -31,11 +31,12 @@ def wait_for_ptp(cameras: Collection[BaslerCamera], timeout_s: float) -> None:
         time.sleep(_POLL_S)
 
 
-def _trouble(cameras: Collection[BaslerCamera]) -> str | None:
+def _trouble(cameras: Collection[Camera]) -> str | None:
     masters = []
     for camera in cameras:
         with camera.talking():
-            camera.nodes.run("PtpDataSetLatch")
+            if camera.nodes.has("PtpDataSetLatch"):
+                camera.nodes.run("PtpDataSetLatch")
             status = camera.nodes.get("PtpStatus")
             offset_ns = abs(camera.nodes.get("PtpOffsetFromMaster", 0))
             locked = camera.nodes.get("PtpServoStatus", "Locked") == "Locked"

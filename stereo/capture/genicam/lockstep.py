@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from stereo.capture.basler.camera import BaslerCamera, Shot
-from stereo.capture.basler.configuring import drive_line
-from stereo.capture.basler.triggers import Trigger
 from stereo.capture.frames import FrameSet
+from stereo.capture.genicam.camera import Camera, Shot
+from stereo.capture.genicam.configuring import drive_line
+from stereo.capture.genicam.triggers import Trigger
 from stereo.capture.source import Losses
 from stereo.support.errors import CaptureError
 
@@ -43,7 +43,7 @@ class Lockstep:
 
     def __init__(
         self,
-        cameras: Sequence[BaslerCamera],
+        cameras: Sequence[Camera],
         trigger: Trigger,
         losses: Losses,
         *,
@@ -56,7 +56,7 @@ class Lockstep:
         self._wait_s = wait_s + max(camera.exposure_s for camera in cameras)
         self._arming_s, self._max_skew_s, self._projector = arming_s, max_skew_s, projector
         self._firing: _Firing | None = None
-        self._askers = ThreadPoolExecutor(len(cameras), "basler-ready")
+        self._askers = ThreadPoolExecutor(len(cameras), "camera-ready")
         if projector:
             with cameras[0].talking():
                 output = drive_line(cameras[0].nodes, projector, "UserOutput")
@@ -156,7 +156,7 @@ class Lockstep:
             raise SetLostError(troubles[0])
         return shots
 
-    def _answer(self, camera: BaslerCamera, firing: _Firing, deadline: float) -> Shot | None:
+    def _answer(self, camera: Camera, firing: _Firing, deadline: float) -> Shot | None:
         while shot := camera.grab(deadline - time.perf_counter()):
             exposed_at = None if shot.fault else camera.exposed_at(shot)
             if exposed_at is None or exposed_at > firing.at - CLOCK_MARGIN_S:

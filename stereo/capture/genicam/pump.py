@@ -4,19 +4,19 @@ import threading
 import time
 from dataclasses import replace
 
-from stereo.capture.basler.camera import BaslerCamera, CameraLostError
 from stereo.capture.free_running import Inbox
+from stereo.capture.genicam.camera import Camera, CameraLostError
 from stereo.capture.live import POLL_S
 
 
 class Pump:
     """Moves a camera's frames to an inbox. Those of a camera without a clock are timed by their arrival."""
 
-    def __init__(self, camera: BaslerCamera, inbox: Inbox) -> None:
+    def __init__(self, camera: Camera, inbox: Inbox) -> None:
         self._camera, self._inbox = camera, inbox
         inbox.trouble = f"{camera.label} sends no frame. Check its cable and, for GigE, the firewall and packet size."
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"basler-{camera.name}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=f"camera-{camera.name}", daemon=True)
         self._thread.start()
 
     def close(self) -> None:

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping
 
-from stereo.capture.basler.camera import BaslerCamera
-from stereo.capture.basler.triggers import Trigger
 from stereo.capture.frames import FrameSet
+from stereo.capture.genicam.camera import Camera
+from stereo.capture.genicam.triggers import Trigger
 from stereo.capture.source import Losses
 from stereo.capture.sync import Synchroniser
 from stereo.support.errors import CaptureError
@@ -14,9 +14,7 @@ from stereo.support.errors import CaptureError
 class Streaming:
     """Counts alone can't pair these frames: a camera that misses a pulse leaves no gap in its ids."""
 
-    def __init__(
-        self, cameras: Mapping[str, BaslerCamera], trigger: Trigger, losses: Losses, max_skew_s: float
-    ) -> None:
+    def __init__(self, cameras: Mapping[str, Camera], trigger: Trigger, losses: Losses, max_skew_s: float) -> None:
         self._cameras, self._trigger = cameras, trigger
         top_rate_hz = min(camera.top_rate_hz for camera in cameras.values())
         # Under half the shortest time between frames, a neighbour can't pass for the partner.

@@ -57,7 +57,7 @@ class DetectorConfig(BaseModel):
 TRAINING_SWITCHES = {"box_loss", "mixup", "divergence", "class_weights"}
 """These leave the layers as they are."""
 
-_PAPER_A: dict[str, Any] = {
+_SD_FPN_AND_DYHEAD: dict[str, Any] = {
     "neck": "bifpn",
     "stride4": True,
     "dysample": True,
@@ -67,7 +67,7 @@ _PAPER_A: dict[str, Any] = {
     "head": "light",
     "box_loss": "focaler_piou",
 }
-_PAPER_B: dict[str, Any] = {
+_MDCAF_AND_ITS_TRAINING: dict[str, Any] = {
     "channel_attention": True,
     "spatial_attention": True,
     "axial_attention": True,
@@ -81,11 +81,11 @@ PRESETS = {
     "yolov8n": DetectorConfig(),
     "yolov8s": DetectorConfig(width=0.5),
     "yolov8m": DetectorConfig(width=0.75, depth=0.67, max_channels=768),
-    "improved-n": DetectorConfig(**_PAPER_A),
-    "improved-s": DetectorConfig(**_PAPER_A, width=0.5),
-    "mdcaf-n": DetectorConfig(**_PAPER_B),
-    "mdcaf-s": DetectorConfig(**_PAPER_B, width=0.5),
-    "dual-r50": DetectorConfig(**_PAPER_A, width=0.5, backbone="resnet50d", fem=True),
+    "improved-n": DetectorConfig(**_SD_FPN_AND_DYHEAD),
+    "improved-s": DetectorConfig(**_SD_FPN_AND_DYHEAD, width=0.5),
+    "mdcaf-n": DetectorConfig(**_MDCAF_AND_ITS_TRAINING),
+    "mdcaf-s": DetectorConfig(**_MDCAF_AND_ITS_TRAINING, width=0.5),
+    "dual-r50": DetectorConfig(**_SD_FPN_AND_DYHEAD, width=0.5, backbone="resnet50d", fem=True),
     "mobile": DetectorConfig(backbone="mobilenetv4", head="light"),
     "edge": DetectorConfig(backbone="rep", neck="fpn", head="light", activation="relu"),
 }

@@ -7,13 +7,14 @@ import numpy as np
 
 from detection.boxes import box_iou
 from detection.data.dataset import Dataset, class_counts
-from detection.data.duplicates import likest
+from detection.data.duplicates import nearest_duplicates
 from detection.data.loading import load_dataset
 from stereo.support.files import PathLike
 
 FEW_OBJECTS = 20
 TINY_PX = 3
 _SHOWN = 3
+_SAME_BOX_IOU = 0.95
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _doubtful_boxes(dataset: Dataset) -> dict[str, list[str]]:
     for sample in (*dataset.train, *dataset.val, *dataset.test):
         for box in sample.xyxy[(sample.xyxy[:, 2:] - sample.xyxy[:, :2]).min(axis=1) < TINY_PX]:
             tiny.append(f"{sample.path} at ({box[0]:.0f}, {box[1]:.0f})")
-        same = (box_iou(sample.xyxy, sample.xyxy) > 0.95) & (sample.class_ids[:, None] < sample.class_ids)
+        same = (box_iou(sample.xyxy, sample.xyxy) > _SAME_BOX_IOU) & (sample.class_ids[:, None] < sample.class_ids)
         for pair in np.argwhere(same):
             contested.append(f"{sample.path} as {' and '.join(dataset.class_names[i] for i in sample.class_ids[pair])}")
     return {f"box thinner than {TINY_PX} px": tiny, "one box with two classes": contested}
@@ -67,7 +68,7 @@ def audit(data: Dataset | PathLike) -> Audit:
 
     leaks = []
     for later, earlier in ((dataset.val, dataset.train), (dataset.test, dataset.train + dataset.val)):
-        twins = zip(later, likest(later, earlier).tolist(), strict=True)
+        twins = zip(later, nearest_duplicates(later, earlier).tolist(), strict=True)
         leaks += [(str(sample.path), str(earlier[twin].path)) for sample, twin in twins if twin >= 0]
     trained_on = {sample.group for sample in dataset.train}
     problems = {

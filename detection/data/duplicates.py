@@ -1,4 +1,4 @@
-"""Images that show nearly the same thing: copies, resized or brightened copies, and neighbouring frames."""
+"""Images that show nearly the same thing: copies, even if resized, brightened or mirrored, and neighbouring frames."""
 
 import functools
 from collections.abc import Sequence
@@ -16,6 +16,9 @@ MIN_CORRELATION = 0.95
 _SIDE = 24
 _BLOCK = 512
 
+Signatures = NDArray[np.float32]
+"""(N, _SIDE, _SIDE)."""
+
 
 @functools.lru_cache(maxsize=50_000)
 def _signature(path: Path, large: bool, _modified_ns: int) -> NDArray[np.float32]:
@@ -29,36 +32,46 @@ def _signature(path: Path, large: bool, _modified_ns: int) -> NDArray[np.float32
     return np.asarray(detail / max(float(np.linalg.norm(detail)), 1.0), np.float32)
 
 
-def signatures(samples: Sequence[Sample]) -> NDArray[np.float32]:
+def signatures(samples: Sequence[Sample]) -> Signatures:
     rows = [
         _signature(sample.path, min(sample.size) >= 16 * _SIDE, sample.path.stat().st_mtime_ns)
         for sample in progress(samples, "Comparing images")
     ]
-    return np.array(rows, np.float32).reshape(-1, _SIDE**2)
+    return np.array(rows, np.float32).reshape(-1, _SIDE, _SIDE)
 
 
-def likest(first: Sequence[Sample], second: Sequence[Sample]) -> NDArray[np.intp]:
+def _likeness(first: Signatures, second: Signatures, mirrors: bool) -> NDArray[np.float32]:
+    """The (N, M) correlations; with `mirrors`, the best among a square's eight mirror images and quarter turns."""
+    if not mirrors:
+        return first.reshape(len(first), -1) @ second.reshape(len(second), -1).T
+    views = [np.rot90(each, turns, (1, 2)) for each in (first, first.mT) for turns in range(4)]
+    return functools.reduce(np.maximum, (_likeness(view, second, False) for view in views))
+
+
+def nearest_duplicates(first: Sequence[Sample], second: Sequence[Sample]) -> NDArray[np.intp]:
     """For each of `first`, the index of its nearest duplicate in `second`, or -1 if there is none."""
     found = np.full(len(first), -1)
     rows, columns = signatures(first), signatures(second)
     for start in range(0, len(first) if second else 0, _BLOCK):
-        likeness = rows[start : start + _BLOCK] @ columns.T
+        likeness = _likeness(rows[start : start + _BLOCK], columns, mirrors=True)
         found[start : start + _BLOCK] = np.where(likeness.max(axis=1) >= MIN_CORRELATION, likeness.argmax(axis=1), -1)
     return found
 
 
-def join_clusters(clusters: NDArray[np.intp], members: NDArray[np.intp] | list[int]) -> None:
-    """Give one number to all clusters that these members are in."""
-    joined = clusters[members]
-    if joined.min() < joined.max():
-        clusters[np.isin(clusters, joined)] = joined.min()
+def related_clusters(samples: Sequence[Sample], *, mirrors: bool = True) -> NDArray[np.intp]:
+    """A number for each sample, shared by those that a chain of near-duplicates and common groups joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-
-def duplicate_clusters(samples: Sequence[Sample]) -> NDArray[np.intp]:
-    """A number for each sample, shared by those that a chain of near-duplicates joins."""
-    rows, clusters = signatures(samples), np.arange(len(samples))
+    firsts: dict[str, int] = {}
+    clusters = np.array(
+        [at if each.group is None else firsts.setdefault(each.group, at) for at, each in enumerate(samples)]
+    )
+    rows = signatures(samples)
+    # A block at a time, since a long video's frames can all be alike.
     for start in range(0, len(samples), _BLOCK):
-        alike = rows[start : start + _BLOCK] @ rows[start:].T >= MIN_CORRELATION
-        for row in alike[alike.sum(axis=1) > 1]:
-            join_clusters(clusters, start + np.flatnonzero(row))
+        alike = _likeness(rows[start : start + _BLOCK], rows[start:], mirrors) >= MIN_CORRELATION
+        ends = tuple(clusters[start + each] for each in np.nonzero(alike))
+        links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(samples),) * 2)
+        clusters = connected_components(links, directed=False)[1][clusters]
     return clusters

@@ -26,7 +26,7 @@ _LISTING_FORMATS = {"COCO", "CVAT"}
 
 
 def load_dataset(
-    path: PathLike, *, images: PathLike | None = None, seed: int = 0, bit_depth: int | None = None
+    path: PathLike, *, images: PathLike | None = None, seed: int = 0, bit_depth: int | None = None, mirrors: bool = True
 ) -> Dataset:
     """Read YOLO, COCO, Pascal VOC, LabelMe or CVAT labels with their images.
 
@@ -35,13 +35,14 @@ def load_dataset(
         images: The folder of images, if it is not within `path`.
         seed: Chooses the validation images of a set that states none.
         bit_depth: The bits that the sensor fills in 16-bit files. By default, the least that holds the set.
+        mirrors: In choosing them, keep an image with its mirrored and turned copies.
     """
     dataset = _read_as_stated(path, images, bit_depth)
     if dataset.val:
         return dataset
     if not dataset.train:
         return replace(dataset, val=dataset.test, test=())
-    train, val = split_samples(dataset.train, VALIDATION_SHARE, seed)
+    train, val = split_samples(dataset.train, VALIDATION_SHARE, seed, mirrors=mirrors)
     logger.info("%s states no validation split, so %d of its %d images form one.", path, len(val), len(dataset.train))
     return replace(dataset, train=train, val=val)
 

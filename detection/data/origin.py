@@ -1,5 +1,6 @@
 """The data that a run was trained on."""
 
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -16,6 +17,7 @@ class RunRecord(BaseModel):
     data: Path | None = None
     images: Path | None = None
     seed: int = 0
+    joins_mirrors: bool = False
     history: list[dict[str, float | None]] = []
 
 
@@ -23,7 +25,7 @@ def read_run_record(model_file: Path) -> RunRecord:
     """The record that lies beside a model file, or an empty one."""
     path = model_file.with_name("run.json")
     try:
-        return RunRecord.model_validate_json(path.read_bytes()) if path.is_file() else RunRecord()
+        return RunRecord.model_validate_json(path.read_bytes()) if path.is_file() else RunRecord(joins_mirrors=True)
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Remove it, and give the data set with --data.") from error
 
@@ -35,9 +37,10 @@ def dataset_of_run(
     if isinstance(data, Dataset):
         return data
     record = read_run_record(model_file)
+    load = partial(load_dataset, seed=record.seed, bit_depth=bit_depth, mirrors=record.joins_mirrors)
     if data is not None:
-        return load_dataset(data, images=images, seed=record.seed, bit_depth=bit_depth)
+        return load(data, images=images)
     if record.data is None or not record.data.exists():
         cause = f"was trained on {record.data}, which is gone" if record.data else "doesn't say what it was trained on"
         raise InputError(f"{model_file} {cause}. Give labelled images with --data (data= in Python).")
-    return load_dataset(record.data, images=images or record.images, seed=record.seed, bit_depth=bit_depth)
+    return load(record.data, images=images or record.images)

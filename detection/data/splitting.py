@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from detection.data.dataset import Sample
-from detection.data.duplicates import duplicate_clusters, join_clusters
+from detection.data.duplicates import related_clusters
 from stereo.capture.naming import natural_order
 from stereo.support.errors import InputError
 
@@ -29,16 +29,9 @@ def origin_of(path: Path) -> str | None:
     return found[1] or found[2] or str(path.with_name(found[3]))
 
 
-def _families(samples: Sequence[Sample]) -> list[list[int]]:
-    clusters = duplicate_clusters(samples)
-    groups = defaultdict(list)
-    for index, sample in enumerate(samples):
-        if sample.group is not None:
-            groups[sample.group].append(index)
-    for members in groups.values():
-        join_clusters(clusters, members)
+def _families(samples: Sequence[Sample], mirrors: bool) -> list[list[int]]:
     families = defaultdict(list)
-    for index, cluster in enumerate(clusters.tolist()):
+    for index, cluster in enumerate(related_clusters(samples, mirrors=mirrors).tolist()):
         families[cluster].append(index)
     return list(families.values())
 
@@ -57,9 +50,12 @@ def _hold_out(samples: Sequence[Sample], families: list[list[int]], wanted: int)
 
 
 def split_samples(
-    samples: Sequence[Sample], share: float, seed: int = 0
+    samples: Sequence[Sample], share: float, seed: int = 0, *, mirrors: bool = True
 ) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
     """Hold out about `share` of the samples, keeping each recording and each set of near-duplicates together.
+
+    Args:
+        mirrors: Whether mirrored and turned copies count as duplicates. A stored run says which it was split with.
 
     Returns:
         The samples that are kept, and those that are held out.
@@ -70,7 +66,7 @@ def split_samples(
         has = f"{samples[0].path} is the only image. " if samples else ""
         raise InputError(f"{has}At least two images are needed, one to learn from and one to check on. Add more.")
     wanted = max(1, round(share * len(samples)))
-    families = _families(samples)
+    families = _families(samples, mirrors)
     families = [families[index] for index in np.random.default_rng(seed).permutation(len(families))]
     held = _hold_out(samples, families, wanted)
     if len(held) < wanted / 2 and len(families) > 1:

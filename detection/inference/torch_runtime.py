@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from detection.inference.runtimes import Output, Runtime
+from detection.layers.convolution import GateConv
 from detection.models.network import Network
 
 _ONEDNN_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}
@@ -50,7 +51,7 @@ class _FusedConv(nn.Module):
 def _fuse(module: nn.Module) -> None:
     for name, child in module.named_children():
         match list(child) if isinstance(child, nn.Sequential) else child:
-            case _ if "gate" in name:  # These are too small to repay a call to oneDNN.
+            case GateConv():  # These are too small to repay a call to oneDNN.
                 pass
             case nn.Conv2d() as conv:
                 module.add_module(name, _FusedConv(conv, "none"))

@@ -23,6 +23,14 @@ class Depthwise(nn.Conv2d):
             return super().forward(input.float()).to(input.dtype)
 
 
+class GateConv(nn.Conv2d):
+    """A small layer on the way to a factor that scales features."""
+
+
+class OffsetConv(nn.Conv2d):
+    """A layer whose output is a position to sample at."""
+
+
 class Conv(nn.Module):
     """A convolution without bias, batch norm and an activation."""
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from detection.layers.convolution import Conv
+from detection.layers.convolution import Conv, GateConv
 from detection.layers.gates import global_mean, squeeze
 from detection.layers.sampling import DCNv4, DeformableTaps, Taps
 
@@ -45,7 +45,7 @@ class DyHeadBlock(nn.Module):
         super().__init__()
         self.taps = DeformableTaps(channels, DCN_GROUPS) if dcn else None
         self.finer, self.same, self.coarser = (_Branch(channels, dcn) for _ in range(3))
-        self.level_gate = nn.Conv2d(channels, 1, 1)
+        self.level_gate = GateConv(channels, 1, 1)
         nn.init.constant_(self.level_gate.get_parameter("bias"), 1.0)  # Keeps the ReLU after it alive at the start.
         self.task = DyReLU(channels)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from detection.layers.convolution import Conv
+from detection.layers.convolution import Conv, GateConv
 from detection.layers.gates import global_mean
 
 BRANCH_WIDTH = 64
@@ -35,7 +35,7 @@ class DescriptorGates(nn.Module):
 
     def __init__(self, descriptor_width: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.gates = nn.ModuleList(nn.Conv2d(descriptor_width, width, 1) for width in widths)
+        self.gates = nn.ModuleList(GateConv(descriptor_width, width, 1) for width in widths)
 
     def forward(self, levels: Sequence[Tensor], descriptor: Tensor) -> list[Tensor]:
         return [level * (2 * gate(descriptor).sigmoid()) for gate, level in zip(self.gates, levels, strict=True)]

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from detection.layers.convolution import GateConv
+
 
 def global_mean(x: Tensor) -> Tensor:
     """Global average pooling, to (images, channels, 1, 1)."""
@@ -12,7 +14,7 @@ def global_mean(x: Tensor) -> Tensor:
 
 def squeeze(channels: int, hidden: int, outputs: int, activation: nn.Module) -> nn.Sequential:
     """Two small layers, for a pooled vector."""
-    return nn.Sequential(nn.Conv2d(channels, max(hidden, 4), 1), activation, nn.Conv2d(max(hidden, 4), outputs, 1))
+    return nn.Sequential(GateConv(channels, max(hidden, 4), 1), activation, GateConv(max(hidden, 4), outputs, 1))
 
 
 class ChannelGate(nn.Module):
@@ -32,7 +34,7 @@ class SpatialGate(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gate = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+        self.gate = GateConv(2, 1, 7, padding=3, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gate(torch.cat([x.amax(1, keepdim=True), x.mean(1, keepdim=True)], 1)).sigmoid()

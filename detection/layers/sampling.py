@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from detection.layers.convolution import OffsetConv
+
 TAPS = 9
 
 
@@ -40,7 +42,7 @@ class DySample(nn.Module):
     def __init__(self, channels: int, groups: int = 4) -> None:
         super().__init__()
         self.groups = groups
-        self.offsets = nn.Conv2d(channels, 2 * groups * 4, 1)  # (x or y, group, sub-row, sub-column)
+        self.offsets = OffsetConv(channels, 2 * groups * 4, 1)  # (x or y, group, sub-row, sub-column)
         nn.init.normal_(self.offsets.weight, std=0.001)
         nn.init.zeros_(self.offsets.get_parameter("bias"))
 
@@ -66,7 +68,7 @@ class DeformableTaps(nn.Module):
 
     def __init__(self, channels: int, groups: int) -> None:
         super().__init__()
-        self.offsets = nn.Conv2d(channels, groups * 3 * TAPS, 1)
+        self.offsets = OffsetConv(channels, groups * 3 * TAPS, 1)
         nn.init.zeros_(self.offsets.weight)
         # Equal weights, not zeros, so that the value path has a gradient from the first step.
         self.offsets.get_parameter("bias").data = torch.tensor([0.0] * 2 * TAPS + [1 / TAPS] * TAPS).repeat(groups)

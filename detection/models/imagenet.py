@@ -12,11 +12,11 @@ from detection.card import COLOUR_CHANNELS
 from detection.layers.convolution import Conv
 from detection.layers.standardise import Standardise
 from detection.models.backbones import Backbone
+from detection.models.downloads import WEIGHTS_NAME, download_weights
 from detection.models.tensors import read_tensors
 from detection.presets import DetectorConfig
 from stereo.support.errors import InputError
 
-WEIGHTS_NAME = "model.safetensors"
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -106,26 +106,14 @@ PRETRAINED = {
 }
 
 
-def _download(repository: str) -> Path:
-    from huggingface_hub import constants, hf_hub_download
-
-    constants.HF_HUB_DISABLE_TELEMETRY = True
-    try:
-        return Path(hf_hub_download(repository, WEIGHTS_NAME, token=False))
-    except OSError as error:
-        raise InputError(
-            f"The ImageNet weights {repository} can't be downloaded from Hugging Face ({type(error).__name__}). "
-            f"Copy its {WEIGHTS_NAME} here and name the folder with --imagenet, or train with --imagenet none."
-        ) from error
-
-
 def load_imagenet(backbone: Backbone, kind: str, source: Path | None = None) -> None:
     """Fill a backbone with ImageNet weights: from Hugging Face, or from `source`, their file or its folder.
 
     The stem's weights for stereo channels start at zero, so the backbone at first sees colour alone.
     """
     repository, their_name = PRETRAINED[kind]
-    path = source or _download(repository)
+    remedy = f"Or copy its {WEIGHTS_NAME} here and name the folder with --imagenet, or train with --imagenet none."
+    path = source or download_weights(repository, remedy)
     path = path / WEIGHTS_NAME if path.is_dir() else path
     theirs, _ = read_tensors(path)
     ours = backbone.state_dict()

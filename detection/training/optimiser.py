@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from detection.layers.convolution import GateConv, OffsetConv
 from detection.models.network import Network
 
 MOMENTUM = 0.9
@@ -84,12 +85,12 @@ class Updater:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         outputs = {weight for layer in network.head.outputs() for weight in layer.parameters()}
         slow = set(pretrained.parameters()) - outputs if pretrained else set()
+        # Orthogonal steps have a fixed size, too large for layers whose output is a position or a logit.
+        delicate = outputs | {layer.weight for layer in network.modules() if isinstance(layer, GateConv | OffsetConv)}
         hidden, others = defaultdict(list), defaultdict(list)
-        for name, weight in network.named_parameters():
+        for weight in network.parameters():
             rate = learning_rate * (PRETRAINED_SHARE if weight in slow else 1)
-            # Orthogonal steps have a fixed size, too large for layers whose output is a position or a logit.
-            delicate = weight in outputs or "offsets" in name or "gate" in name
-            if weight.ndim == 4 and weight.shape[1] > 1 and not delicate:
+            if weight.ndim == 4 and weight.shape[1] > 1 and weight not in delicate:
                 hidden[rate].append(weight)
             else:
                 others[rate if weight in outputs else rate * ADAM_SHARE].append(weight)

@@ -53,6 +53,8 @@ class Run(BaseModel):
     images: Path | None
     data_digest: str
     recipe: Recipe
+    joins_mirrors: bool = False
+    """Whether its splits keep an image with its mirrored copies. Runs that don't say were split without."""
     history: list[Epoch] = []
     keeps_best: bool = True
     """Whether the held-out slice has objects enough, of every class, to tell a better epoch from a lucky one."""

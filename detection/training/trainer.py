@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -77,9 +78,9 @@ def train(
         source = None if isinstance(data, Dataset) else Path(data).resolve()
         refuse_inputs(output, [source, recipe.images, recipe.start, recipe.teacher])
 
-        dataset = (
-            data if isinstance(data, Dataset) else load_dataset(data, images=recipe.images, bit_depth=recipe.bit_depth)
-        )
+        mirrors = earlier.joins_mirrors if earlier else True
+        load = partial(load_dataset, images=recipe.images, bit_depth=recipe.bit_depth, mirrors=mirrors)
+        dataset = data if isinstance(data, Dataset) else load(data)
         digest = _digest(dataset)
         if earlier and earlier.data_digest != digest:
             raise InputError(
@@ -88,7 +89,9 @@ def train(
             )
         if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
             recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
-        run = earlier or Run(data=source, images=recipe.images, data_digest=digest, recipe=recipe)
+        run = earlier or Run(
+            data=source, images=recipe.images, data_digest=digest, recipe=recipe, joins_mirrors=mirrors
+        )
         if run.finished:
             return run
         trainer = _Trainer(run, dataset, output, hardware)
@@ -127,7 +130,7 @@ class _Trainer:
             raise InputError("No training image has a labelled object. Check that the labels lie with the images.")
         for warning in audit(dataset).warnings if hardware.leads and not run.history else ():
             logger.warning(warning)
-        samples, self.held_out = split_samples(dataset.train, recipe.hold_out)
+        samples, self.held_out = split_samples(dataset.train, recipe.hold_out, mirrors=run.joins_mirrors)
         if not any(len(sample.xyxy) for sample in samples):
             raise InputError("Too few training images have a labelled object. Label more of them.")
 

@@ -14,11 +14,12 @@ from stereo.calibration.bundle.covariance import camera_covariance
 from stereo.calibration.bundle.losses import decisive, forgiving, image_noise_px, least_squares
 from stereo.calibration.bundle.model import Bundle
 from stereo.calibration.bundle.solver import adjust
+from stereo.calibration.evidence import Fault, SetAside
 from stereo.calibration.finding import remeasure
 from stereo.calibration.held_out import deal_folds, distinct_poses
 from stereo.calibration.lenses import LensFit, LensOptions, fit_lens, with_free_cameras
 from stereo.calibration.observations import Observations
-from stereo.calibration.result import Calibration, Fault, SetAside
+from stereo.calibration.result import Calibration
 from stereo.calibration.start.linking import spanning_tree
 from stereo.calibration.start.whole_rig import start_rig
 from stereo.calibration.verdict import doubt_about_unit

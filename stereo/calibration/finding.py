@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 
 # Looking for other boards is slow, so after the first few images without ours, only some are searched.
 _FIRST_MISSES, _MISS_STRIDE, _ENOUGH_VOTES = 8, 5, 40
+# Where more than a quarter of the board's photos have another size, it is the user's to say which is meant.
+_MIN_USUAL_SIZE_SHARE = 0.75
+
+Size = tuple[int, int]
 
 
 @dataclass
@@ -29,20 +33,32 @@ class _CameraViews:
     """What one camera has shown so far."""
 
     name: str
-    size: tuple[int, int]
     info: FrameInfo
     first_image: str
-    images: int = 0
+    images: dict[int, tuple[str, Size]] = field(default_factory=dict)
+    """Each view's file and size."""
     sightings: dict[int, Sighting] = field(default_factory=dict)
 
-    def check_same(self, size: tuple[int, int], info: FrameInfo, image: str) -> None:
-        """Refuse an image that one calibration can't share with the first."""
-        if size != self.size:
+    def settle_size(self) -> Size:
+        """Give the size at which it shows the board, and leave out a few strays of other sizes."""
+        showing = Counter(self.images[view][1] for view in self.sightings or self.images)
+        size, count = showing.most_common(1)[0]
+        odd = {view: image for view, image in self.images.items() if image[1] != size}
+        if count < _MIN_USUAL_SIZE_SHARE * showing.total() and self.sightings:
+            usual = next(label for label, each in self.images.values() if each == size)
+            label, other = next(image for view, image in odd.items() if view in self.sightings)
             raise InputError(
-                f"Camera {self.name!r} has images of different sizes: {self.first_image} is "
-                f"{self.size[0]}x{self.size[1]}, but {image} is {size[0]}x{size[1]}. A calibration holds for one size. "
+                f"Camera {self.name!r} has images of different sizes: {usual} is {size[0]}x{size[1]}, but {label} is "
+                f"{other[0]}x{other[1]}. A calibration holds for one size. "
                 "Remove the odd images, and don't turn, crop or resize any."
             )
+        for view, (label, other) in odd.items():
+            log.warning("%s is left out: it is %dx%d, and the camera's others are %dx%d.", label, *other, *size)
+            self.sightings.pop(view, None)
+        return size
+
+    def check_same(self, info: FrameInfo, image: str) -> None:
+        """Refuse an image that one calibration can't share with the first."""
         for what, first, this in (
             ("device", self.info.serial, info.serial),
             ("readout", self.info.readout, info.readout),
@@ -102,7 +118,7 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
     """Find the board in every image of a source. Each frame set becomes a view, whether or not it shows the board.
 
     Raises:
-        InputError: An image can't be read, or a camera's images differ in size.
+        InputError: An image can't be read, or many of a camera's images differ in size.
         CalibrationError: The images don't show this board. The message says which they show, if any.
     """
     cameras: dict[str, _CameraViews] = {}
@@ -120,9 +136,9 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         for name, image in frames.items():
             size, info = (image.shape[1], image.shape[0]), frames.info[name]
             label = str(info.path or f"view {frames.key}")
-            camera = cameras.setdefault(name, _CameraViews(name, size, info, label))
-            camera.check_same(size, info, label)
-            camera.images += 1
+            camera = cameras.setdefault(name, _CameraViews(name, info, label))
+            camera.check_same(info, label)
+            camera.images[view] = label, size
             if (sighting := sighted[name]) is None:
                 others.search(image, hits)
             else:
@@ -132,18 +148,19 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         raise InputError("The source holds no images. Give one with photos of the board.")
     others.check(hits)
 
-    names = [name for name in getattr(source, "names", cameras) if name in cameras]
+    sizes = {name: camera.settle_size() for name, camera in cameras.items()}
+    names = [name for name in (source.names if isinstance(source, Source) else cameras) if name in cameras]
     ordered = {name: cameras[name] for name in names}
     printed = _printed_layout([sighting for camera in cameras.values() for sighting in camera.sightings.values()])
     if printed != others.stated:
         log.info("The board is printed as %s, and was read that way.", printed)
     sightings = {name: camera.read_as(printed) for name, camera in ordered.items()}
     for name, camera in ordered.items():
-        log.info("Camera %s shows the board in %d of %d images.", name, len(sightings[name]), camera.images)
+        log.info("Camera %s shows the board in %d of %d images.", name, len(sightings[name]), len(camera.images))
     return Observations(
         printed,
         pixels={name: _stack(sightings[name], len(keys), printed) for name in names},
-        image_sizes={name: camera.size for name, camera in ordered.items()},
+        image_sizes={name: sizes[name] for name in names},
         keys=keys,
         serials={name: camera.info.serial for name, camera in ordered.items() if camera.info.serial},
         readouts={name: camera.info.readout for name, camera in ordered.items() if camera.info.readout},

@@ -1,17 +1,14 @@
 """The calibration report: one HTML page, its plots drawn as inline SVG."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stereo.calibration.coverage import GRID, blind_cells, coverage_grid
+from stereo.calibration.evidence import Evidence
 from stereo.calibration.verdict import Verdict
 from stereo.geometry.arrays import Floats
-
-if TYPE_CHECKING:
-    from stereo.calibration.result import Calibration
 
 # Past these counts a plot gets no clearer, only heavier.
 _MOST_DRAWN, _MOST_LISTED = 2500, 200
@@ -28,7 +25,7 @@ class _CameraPlots:
     view_rms_px: list[tuple[str, float]]
 
 
-def render_report(calibration: "Calibration", verdict: Verdict) -> str:
+def render_report(calibration: Evidence, verdict: Verdict) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -44,7 +41,7 @@ def render_report(calibration: "Calibration", verdict: Verdict) -> str:
     )
 
 
-def _plots(calibration: "Calibration", index: int) -> _CameraPlots:
+def _plots(calibration: Evidence, index: int) -> _CameraPlots:
     pixels, residuals, kept = calibration.pixels[index], calibration.residuals_px[index], calibration.inliers[index]
     squared = np.where(kept, np.sum(residuals**2, axis=2), 0.0)
     camera = calibration.rig[calibration.rig.names[index]]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stereo.calibration.boards import Board
 from stereo.calibration.coverage import blind_cells, coverage_grid, empty_regions
+from stereo.calibration.evidence import Evidence
 from stereo.calibration.held_out import deal_folds, held_out_errors
 from stereo.calibration.refusals import TILT_THE_BOARD, tilt_spread_deg
 from stereo.geometry import Rig, position_covariance
@@ -15,15 +16,14 @@ from stereo.geometry.lens_models import COEFFICIENT_SLOTS, CX, CY, FX, FY, LENS_
 from stereo.geometry.rig import CAMERA_PARAMETERS
 from stereo.support.errors import InputError
 
-if TYPE_CHECKING:
-    from stereo.calibration.result import Calibration
-
 GOOD_POSES = 10
 GOOD_COVERAGE = 0.7
 GOOD_TILT_SPREAD_DEG = 30.0
 GOOD_FOCAL_INTERVAL = 0.01
 GOOD_HELD_OUT = 5e-4
 """As a share of the image's diagonal: 0.4 px at 640x480, 1.6 px at 5 MP."""
+GOOD_HELD_OUT_PX = 0.5
+"""Good whatever the diagonal."""
 GOOD_OUTLIERS = 0.1
 PLAUSIBLE_BASELINE_M = (0.005, 10.0)
 PLAUSIBLE_BOARD_M = (0.003, 5.0)
@@ -65,7 +65,7 @@ class Verdict:
         return not self.advice
 
 
-def judge(calibration: "Calibration", working_distance_m: float | None = None) -> Verdict:
+def judge(calibration: Evidence, working_distance_m: float | None = None) -> Verdict:
     bundle, rig, kept = calibration.fit.bundle, calibration.rig, calibration.inliers
     if working_distance_m is None:
         working_distance_m = float(np.median(np.linalg.norm(bundle.rig_from_board[bundle.seen[0], :3, 3], axis=1)))
@@ -113,7 +113,7 @@ def parameter_intervals(rig: Rig) -> dict[str, dict[str, Interval]]:
     return intervals
 
 
-def _depth_error_mm(calibration: "Calibration", distance_m: float, noise_px: float) -> float | None:
+def _depth_error_mm(calibration: Evidence, distance_m: float, noise_px: float) -> float | None:
     """Take the first camera and the one that shares most with it, in the directions where both saw the board."""
     bundle, names = calibration.fit.bundle, calibration.rig.names
     if len(names) < 2:
@@ -137,7 +137,7 @@ def doubt_about_unit(rig: Rig, board: Board) -> str | None:
     return f"Check the board's unit: {board} makes the board {board_m:.4g} m wide{baseline}, which is implausible."
 
 
-def _rig_advice(calibration: "Calibration") -> Iterator[str]:
+def _rig_advice(calibration: Evidence) -> Iterator[str]:
     if doubt := doubt_about_unit(calibration.rig, calibration.observations.board):
         yield doubt
     if calibration.outliers > GOOD_OUTLIERS:
@@ -147,7 +147,7 @@ def _rig_advice(calibration: "Calibration") -> Iterator[str]:
         )
 
 
-def _camera_advice(calibration: "Calibration", index: int, focal: Interval, held_out_px: float) -> Iterator[str]:
+def _camera_advice(calibration: Evidence, index: int, focal: Interval, held_out_px: float) -> Iterator[str]:
     bundle, name = calibration.fit.bundle, calibration.rig.names[index]
     seen = bundle.seen[index]
     if (poses := len(np.unique(calibration.poses[seen]))) < GOOD_POSES:
@@ -159,14 +159,14 @@ def _camera_advice(calibration: "Calibration", index: int, focal: Interval, held
             f"The focal length of camera {name!r} is known only to {focal.margin / focal.value:.1%}. "
             "Add tilted views with the board close enough to fill half of the image."
         )
-    if held_out_px > max(GOOD_HELD_OUT * np.hypot(*calibration.rig[name].image_size), 0.5):
+    if held_out_px > max(GOOD_HELD_OUT * np.hypot(*calibration.rig[name].image_size), GOOD_HELD_OUT_PX):
         yield (
             f"Camera {name!r} misses views left out of the fit by {held_out_px:.2f} px. "
             "Use a stiff board, rest it while you shoot, check the focus, and check that the images pair up."
         )
 
 
-def _notes(calibration: "Calibration") -> Iterator[str]:
+def _notes(calibration: Evidence) -> Iterator[str]:
     rig = calibration.rig
     if {"left", "right"} <= set(rig):
         x, y, _ = rig["left"].camera_from_rig.apply(rig["right"].position_in_rig_m)

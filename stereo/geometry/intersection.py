@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import distort, project_point, unproject_pixel
 from stereo.geometry.lens_models import CX, CY, EQUIDISTANT, FIELD, FX, FY, SKEW
-from stereo.support.compiling import njit
+from stereo.support.compiling import fused_inlined, kernel, njit
 
 _as_tuple: Any = ndarray.to_fixed_tuple
-_inlined = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 _stage = njit(error_model="numpy", fastmath={"contract"})
 
 # Tables are flat, with rows of this many points, so that the compiler can see that rows don't overlap.
@@ -40,7 +39,7 @@ _PARALLEL = 1e-14
 Triple = tuple[float, float, float]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def intersect(
     lenses: Floats,
     poses: Floats,
@@ -76,7 +75,7 @@ def intersect(
             )
 
 
-@_inlined
+@fused_inlined
 def _put_plane(planes: Floats, row: int, at: int, pose: tuple[float, ...], normal: tuple[float, ...]) -> None:
     """Store, in the rig's frame, a plane through the camera."""
     for column in range(4):
@@ -130,18 +129,18 @@ def _find_planes(
             _put_plane(planes, _W, at, pose, ray if seen[at] else nothing)
 
 
-@_inlined
+@fused_inlined
 def _triple(table: Floats, row: int, at: int) -> Triple:
     return table[row * _BLOCK + at], table[(row + 1) * _BLOCK + at], table[(row + 2) * _BLOCK + at]
 
 
-@_inlined
+@fused_inlined
 def _height(planes: Floats, row: int, at: int, point: Triple) -> float:
     x, y, z = _triple(planes, row, at)
     return x * point[0] + y * point[1] + z * point[2] + planes[(row + 3) * _BLOCK + at]
 
 
-@_inlined
+@fused_inlined
 def _equation(planes: Floats, row: int, at: int, point: Triple, scale: float, bend: float) -> tuple[float, ...]:
     """Give a miss's derivatives by the point, and the miss."""
     miss, own, w = _height(planes, row, at, point) * scale, _triple(planes, row, at), _triple(planes, _W, at)

@@ -13,15 +13,12 @@ import numpy as np
 
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens_models import CX, CY, D1, D2, D3, EQUIDISTANT, FIELD, FX, FY, N1, N2, N3, N4, P1, P2, SKEW
-from stereo.support.compiling import njit
-
-_kernel = njit(cache=True, error_model="numpy", nogil=True)
-_point_kernel = njit(cache=True, error_model="numpy", forceinline=True, fastmath={"contract"})
+from stereo.support.compiling import fused_inlined, kernel
 
 _MAX_NEWTON_STEPS = 60
 
 
-@_point_kernel
+@fused_inlined
 def to_ideal_plane(lens: Floats, x: float, y: float, z: float) -> tuple[float, ...]:
     """Give (a, b), then the derivatives of a and of b by (x, y, z)."""
     off_axis_squared = x * x + y * y
@@ -36,7 +33,7 @@ def to_ideal_plane(lens: Floats, x: float, y: float, z: float) -> tuple[float, .
     return x * scale, y * scale, scale + x * x * by_xy, mixed, x * by_z, mixed, scale + y * y * by_xy, y * by_z
 
 
-@_point_kernel
+@fused_inlined
 def radial_factor(lens: Floats, s: float) -> tuple[float, float, float]:
     """Give the factor that scales the ideal point, its derivative by s, and the inverse of its denominator."""
     inverse = 1 / (1 + s * (lens[D1] + s * (lens[D2] + s * lens[D3])))
@@ -46,7 +43,7 @@ def radial_factor(lens: Floats, s: float) -> tuple[float, float, float]:
     return factor, (numerator_slope - factor * denominator_slope) * inverse, inverse
 
 
-@_point_kernel
+@fused_inlined
 def distort(lens: Floats, a: float, b: float) -> tuple[float, float, float, float, float]:
     """Give the distorted point, then its symmetric Jacobian by (a, b) as aa, ab and bb."""
     s = a * a + b * b
@@ -61,7 +58,7 @@ def distort(lens: Floats, a: float, b: float) -> tuple[float, float, float, floa
     )
 
 
-@_point_kernel
+@fused_inlined
 def in_field(lens: Floats, x: float, y: float, z: float) -> bool:
     """Tell whether a point lies where the lens model holds: in view, and before its distortion folds back."""
     if z <= 0 and (lens[EQUIDISTANT] == 0 or (x == 0 and y == 0)):
@@ -70,7 +67,7 @@ def in_field(lens: Floats, x: float, y: float, z: float) -> bool:
     return ideal[0] * ideal[0] + ideal[1] * ideal[1] < lens[FIELD]
 
 
-@_point_kernel
+@fused_inlined
 def project_point(lens: Floats, x: float, y: float, z: float) -> tuple[float, ...]:
     """Give the pixel (u, v), then the derivatives of u and of v by (x, y, z). It means nothing unless `in_field`."""
     a, b, a_x, a_y, a_z, b_x, b_y, b_z = to_ideal_plane(lens, x, y, z)
@@ -89,7 +86,7 @@ def project_point(lens: Floats, x: float, y: float, z: float) -> tuple[float, ..
     )
 
 
-@_point_kernel
+@fused_inlined
 def lens_jacobian(lens: Floats, x: float, y: float, z: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Give the derivatives of u and of v by each of the lens's parameters, in the order of their slots."""
     a, b = to_ideal_plane(lens, x, y, z)[:2]
@@ -109,7 +106,7 @@ def lens_jacobian(lens: Floats, x: float, y: float, z: float) -> tuple[tuple[flo
     )
 
 
-@_point_kernel
+@fused_inlined
 def undistort(lens: Floats, across: float, down: float) -> tuple[float, float]:
     """Invert `distort` by Newton's method, halving each step that leaves the field or misses by more. NaN if none."""
     # The first step leaves the origin, where distortion is the identity.
@@ -134,7 +131,7 @@ def undistort(lens: Floats, across: float, down: float) -> tuple[float, float]:
     return math.nan, math.nan
 
 
-@_point_kernel
+@fused_inlined
 def unproject_pixel(lens: Floats, u: float, v: float) -> tuple[float, float, float]:
     """Give the unit ray that lands on a pixel, or NaN if none in the field does."""
     down = (v - lens[CY]) / lens[FY]
@@ -147,7 +144,7 @@ def unproject_pixel(lens: Floats, u: float, v: float) -> tuple[float, float, flo
     return a * scale, b * scale, math.cos(angle)
 
 
-@_kernel
+@kernel
 def project_points(lens: Floats, points: Floats) -> Floats:
     """Project (N, 3) points to (N, 2) pixels, NaN outside the field."""
     pixels = np.empty((len(points), 2))
@@ -158,7 +155,7 @@ def project_points(lens: Floats, points: Floats) -> Floats:
     return pixels
 
 
-@_kernel
+@kernel
 def unproject_pixels(lens: Floats, pixels: Floats) -> Floats:
     """Turn (N, 2) pixels into (N, 3) unit rays, NaN outside the field."""
     rays = np.empty((len(pixels), 3))
@@ -167,7 +164,7 @@ def unproject_pixels(lens: Floats, pixels: Floats) -> Floats:
     return rays
 
 
-@_kernel
+@kernel
 def projection_jacobians(lens: Floats, points: Floats) -> tuple[Floats, Floats]:
     """Give the derivatives of N pixels by their points, (N, 2, 3), and by the lens's parameters, (N, 2, 14)."""
     by_point = np.empty((len(points), 2, 3))

@@ -9,8 +9,6 @@ from numba.core.runtime import rtsys
 
 from stereo.support.errors import NOTICES
 
-__all__ = ["inlined", "kernel", "njit"]
-
 _ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
@@ -36,7 +34,17 @@ def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable], Any]:
 
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
+"""Rounds as NumPy does, so its result is the same on every processor."""
+fused_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+"""May round a product and a sum as one."""
+fast_math_kernel = njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "afn"}
+)
+"""Takes every liberty with rounding, but keeps NaN and infinity."""
 inlined = njit(forceinline=True, error_model="numpy", **_ONLY_FOR_KERNELS)
+"""A part of a `kernel`."""
+fused_inlined = njit(cache=True, forceinline=True, error_model="numpy", fastmath={"contract"})
+"""A part of a `fused_kernel`."""
 
 
 class _Announcer(event.Listener):

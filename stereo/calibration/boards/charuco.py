@@ -25,7 +25,7 @@ from stereo.formats.images import Image
 from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
 
-DICTIONARIES = {name[5:].lower(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
+DICTIONARIES = {name[5:].lower(): value for name, value in vars(cv2.aruco).items() if name.startswith("DICT_")}
 # The smaller dictionaries of each family are the first markers of these.
 _FAMILIES = ("4x4_1000", "5x5_1000", "6x6_1000", "7x7_1000", "aruco_original", "apriltag_36h11")
 _CORNERS_THAT_DECIDE = 3

@@ -6,17 +6,14 @@ from numpy.typing import NDArray
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import lens_jacobian, project_point
 from stereo.geometry.lens_models import EQUIDISTANT, LENS_PARAMETERS
-from stereo.support.compiling import njit
-
-_kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract"})
-_inlined = njit(cache=True, error_model="numpy", forceinline=True, fastmath={"contract"})
+from stereo.support.compiling import fused_inlined, fused_kernel, njit
 
 _BEHIND_PX = 1e6
 _VECTOR = 8
 _Four = tuple[float, float, float, float]
 
 
-@_inlined
+@fused_inlined
 def _move(pose: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
@@ -25,7 +22,7 @@ def _move(pose: Floats, x: float, y: float, z: float) -> tuple[float, float, flo
     )
 
 
-@_inlined
+@fused_inlined
 def _write_pose_columns(
     jacobian: Floats, row: int, first: int, point: tuple[float, float, float], slope: tuple[float, float, float]
 ) -> None:
@@ -36,7 +33,7 @@ def _write_pose_columns(
     jacobian[first + 3, row], jacobian[first + 4, row], jacobian[first + 5, row] = slope
 
 
-@_kernel
+@fused_kernel
 def residuals_px(intrinsics: Floats, camera_from_board: Floats, points: Floats, pixels: Floats) -> Floats:
     """Give projected minus observed pixels, (cameras, views, points, 2); NaN where unseen."""
     residuals = np.empty_like(pixels)
@@ -51,7 +48,7 @@ def residuals_px(intrinsics: Floats, camera_from_board: Floats, points: Floats, 
     return residuals
 
 
-@_kernel
+@fused_kernel
 def accumulate(
     intrinsics: Floats,
     camera_from_board: Floats,
@@ -146,7 +143,7 @@ def _add_scaled(sums: _Four, scale: float, terms: _Four) -> _Four:
     )
 
 
-@_inlined
+@fused_inlined
 def _scatter(gram: Floats, column_of: NDArray[np.intp], own: Floats, coupling: Floats, shared: Floats) -> None:
     for row in range(6):
         for column in range(6):

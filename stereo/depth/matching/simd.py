@@ -20,6 +20,8 @@ intrinsic: Any = extending.intrinsic
 
 Vector = Any
 """The annotation for a vector, which exists only inside kernels."""
+Operation = Callable[..., Any] | str | None
+"""An instruction of the builder, the name of an LLVM intrinsic, or None if there is no such operation."""
 
 
 class _VectorType(types.Type):
@@ -71,12 +73,19 @@ def _overload(function: Any, emit: Callable[..., Any], *, gives_mask: bool = Fal
     lower_builtin(function, _VectorType, types.Any)(lower)
 
 
-def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[..., Any]:
-    """Emit whichever instruction, or failing that LLVM intrinsic, of these names suits the lanes."""
+def _arithmetic(on_floats: Operation, on_signed: Operation, on_unsigned: Operation) -> Callable[..., Any]:
+    """Emit whichever of these suits the lanes."""
 
     def emit(builder: Any, lane: Any, first: Any, second: Any) -> Any:
-        name = on_floats if lane == types.float32 else on_signed if getattr(lane, "signed", False) else on_unsigned
-        return getattr(builder, name)(first, second) if hasattr(builder, name) else _call(builder, name, first, second)
+        is_signed = lane in types.signed_domain
+        operation = on_floats if lane == types.float32 else on_signed if is_signed else on_unsigned
+        if operation is None:
+            raise TypeError(f"Lanes of {lane} lack this operation.")
+        return (
+            _call(builder, operation, first, second)
+            if isinstance(operation, str)
+            else operation(builder, first, second)
+        )
 
     return emit
 
@@ -90,20 +99,21 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return emit
 
 
-for _functions, _names in {
-    (operator.add, operator.iadd): ("fadd", "add", "uadd.sat"),
-    (operator.sub, operator.isub): ("fsub", "sub", "usub.sat"),
-    (operator.mul, operator.imul): ("fmul", "mul", "mul"),
-    (operator.truediv,): ("fdiv", "", ""),
-    (operator.and_, operator.iand): ("", "and_", "and_"),
-    (operator.or_, operator.ior): ("", "or_", "or_"),
-    (operator.xor,): ("", "xor", "xor"),
-    (operator.rshift,): ("", "ashr", "lshr"),
+_Builder = ir.IRBuilder
+for _functions, _operations in {
+    (operator.add, operator.iadd): (_Builder.fadd, _Builder.add, "uadd.sat"),
+    (operator.sub, operator.isub): (_Builder.fsub, _Builder.sub, "usub.sat"),
+    (operator.mul, operator.imul): (_Builder.fmul, _Builder.mul, _Builder.mul),
+    (operator.truediv,): (_Builder.fdiv, None, None),
+    (operator.and_, operator.iand): (None, _Builder.and_, _Builder.and_),
+    (operator.or_, operator.ior): (None, _Builder.or_, _Builder.or_),
+    (operator.xor,): (None, _Builder.xor, _Builder.xor),
+    (operator.rshift,): (None, _Builder.ashr, _Builder.lshr),
     (min,): ("minnum", "smin", "umin"),
     (max,): ("maxnum", "smax", "umax"),
 }.items():
     for _function in _functions:
-        _overload(_function, _arithmetic(*_names))
+        _overload(_function, _arithmetic(*_operations))
 
 for _function, _symbol in {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.eq: "=="}.items():
     _overload(_function, _comparison(_symbol), gives_mask=True)
@@ -174,15 +184,17 @@ def cast(_: Any, vector: Any, dtype: Any) -> Any:
     """Convert lanes, dropping fractions and high bits. Floats must fit the integers that they become."""
     source, target = vector.lane, dtype.dtype
     if target == types.float32:
-        instruction = "sitofp" if source.signed else "uitofp"
+        instruction = _Builder.sitofp if source.signed else _Builder.uitofp
     elif source == types.float32:
-        instruction = "fptosi" if target.signed else "fptoui"
+        instruction = _Builder.fptosi if target.signed else _Builder.fptoui
     else:
-        instruction = "trunc" if target.bitwidth < source.bitwidth else "sext" if source.signed else "zext"
+        instruction = (
+            _Builder.trunc if target.bitwidth < source.bitwidth else _Builder.sext if source.signed else _Builder.zext
+        )
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # llvmlite passes the value through when only its sign's meaning changes.
-        return getattr(builder, instruction)(values[0], _llvm_type(target))
+        return instruction(builder, values[0], _llvm_type(target))
 
     return _VectorType(target)(vector, dtype), emit
 

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from detection.cli import app
 from detection.data import audit, load_dataset
+from detection.data.origin import dataset_of_run
 from stereo.support.errors import InputError
 
 ROW = "0 0.5 0.5 0.2 0.2"
@@ -67,6 +68,21 @@ def test_the_split_follows_the_seed_and_keeps_related_images_together(lay_out, p
         assert len(dataset.val) == 8
         assert not {stem[:2] for stem in stems(dataset.train)} & {stem[:2] for stem in stems(dataset.val)}
     assert stems(datasets[0].val) == stems(datasets[1].val) != stems(datasets[2].val)
+
+
+def test_mirrored_and_turned_copies_stay_together_unless_the_run_was_split_without(lay_out, photo):
+    copies = {"plain": np.copy, "mirrored": np.fliplr, "flipped": np.flipud, "turned": np.rot90}
+    folder = lay_out(
+        labelled({f"{i}-{name}.png": copy(photo(i)).copy() for i in range(5) for name, copy in copies.items()})
+    )
+
+    def photos_held_out(dataset):
+        return len({stem[0] for stem in stems(dataset.val)})
+
+    assert photos_held_out(load_dataset(folder)) == 1
+    (folder / "run").mkdir()
+    (folder / "run" / "run.json").write_text(json.dumps({"version": 1, "data": str(folder)}))
+    assert photos_held_out(dataset_of_run(folder / "run" / "model.safetensors", None, None, None)) > 1
 
 
 def test_a_class_with_one_image_stays_in_training(lay_out):

@@ -11,13 +11,13 @@ from stereo.calibration.boards.finder.pyramid import (
     SMALLEST_SIDE_PX,
     Pyramid,
     cross,
-    kernel,
     length,
     level_for,
     rescale,
     sample,
 )
 from stereo.calibration.boards.finder.seeds import find_crossings, square_at
+from stereo.support.compiling import fast_math_kernel
 
 CLEAR = 0.4
 """The share of a chessboard's square that is taken to be plain from each corner."""
@@ -77,7 +77,7 @@ def grow_from(
     return lattice
 
 
-@kernel
+@fast_math_kernel
 def _chequer_sign(pyramid: Pyramid, corner: complex, along: complex, down: complex) -> float:
     """Give the sign of a corner's contrast, if it is one of the four in a block of 3 x 3 squares; otherwise 0.
 
@@ -105,7 +105,7 @@ def _chequer_sign(pyramid: Pyramid, corner: complex, along: complex, down: compl
     return 0.0
 
 
-@kernel
+@fast_math_kernel
 def _grow_next(pyramid: Pyramid, level: int, seeds: NDArray[np.int64], canvas: Lattice) -> NDArray[np.intp]:
     """Grow seeds on the empty canvas until one gives a chequer, and give its cells. Spent seeds get promise 0."""
     middle, scale = len(canvas) // 2, float(1 << level)

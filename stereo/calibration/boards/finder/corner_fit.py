@@ -24,13 +24,13 @@ from stereo.calibration.boards.finder.pyramid import (
     Pyramid,
     cross,
     is_inside,
-    kernel,
     length,
     level_for,
     rescale,
     sample,
 )
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import fast_math_kernel
 
 REACH = 0.5
 """How far a strip runs, in squares. At a half, no two corners share a pixel, so their errors are independent."""
@@ -45,7 +45,7 @@ TOLERANCE_PX = 0.03
 """A step this small ends the fit. The next would be under a tenth of it."""
 
 
-@kernel
+@fast_math_kernel
 def _fit_corner(
     pyramid: Pyramid, cell: Lattice, clear: float, least_blur: float, blurs: Floats, strips: Strip, found: Floats
 ) -> bool:
@@ -95,7 +95,7 @@ def _fit_corner(
     return False
 
 
-@kernel
+@fast_math_kernel
 def _least_blur(pyramid: Pyramid, cells: Lattice, clear: float) -> float:
     """Choose the sharpest model to allow, from how much the edges ring.
 
@@ -123,7 +123,7 @@ def _least_blur(pyramid: Pyramid, cells: Lattice, clear: float) -> float:
     return MIN_BLUR_PX + sharpened * (SHARPENED_BLUR_PX - MIN_BLUR_PX)
 
 
-@kernel
+@fast_math_kernel
 def fit_corners(pyramid: Pyramid, cells: Lattice, clear: float) -> Floats:
     """Fit the corners of (N, 4) lattice cells.
 

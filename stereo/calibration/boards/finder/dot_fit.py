@@ -6,20 +6,21 @@ Lengths here are in steps of the grid, in which a dot is round.
 import numpy as np
 
 from stereo.calibration.boards.finder.dots import Complex
-from stereo.calibration.boards.finder.pyramid import Grey, cross, kernel, length, solve_normal
+from stereo.calibration.boards.finder.pyramid import Grey, cross, length, solve_normal
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import fast_math_kernel
 
 MAX_RADIUS = 0.47
 FLAT_SHARE = 0.15
 """A pixel this near to the ground's or the dot's grey counts as wholly that, which keeps its noise out."""
 
 
-@kernel
+@fast_math_kernel
 def _distance(offset: complex, along: complex, down: complex) -> float:
     return length(complex(cross(offset, down), cross(along, offset))) / cross(along, down)
 
 
-@kernel
+@fast_math_kernel
 def _box(grey: Grey, centre: complex, along: complex, down: complex, radius: float) -> tuple[int, int, int, int]:
     """The left, top, right and bottom of the pixels around a circle."""
     half_x, half_y = radius * length(complex(along.real, down.real)), radius * length(complex(along.imag, down.imag))
@@ -27,7 +28,7 @@ def _box(grey: Grey, centre: complex, along: complex, down: complex, radius: flo
     return max(int(centre.real - half_x), 0), max(int(centre.imag - half_y), 0), right, bottom
 
 
-@kernel
+@fast_math_kernel
 def _levels(
     grey: Grey, centre: complex, along: complex, down: complex, radius: float, gap: float
 ) -> tuple[float, complex, float]:
@@ -49,7 +50,7 @@ def _levels(
     return system[0, 3], complex(system[1, 3], system[2, 3]), core / core_pixels - system[0, 3]
 
 
-@kernel
+@fast_math_kernel
 def _measure_dot(grey: Grey, centre: complex, along: complex, down: complex, area: float, sign: float) -> complex:
     unknown, doubtful = complex(np.nan, np.nan), False
     for _ in range(2):
@@ -80,7 +81,7 @@ def _measure_dot(grey: Grey, centre: complex, along: complex, down: complex, are
     return unknown if doubtful else centre
 
 
-@kernel
+@fast_math_kernel
 def measure_dots(grey: Grey, dots: Complex, light: bool) -> Floats:
     """Give the (N, 2) centroids of a grid's dots. NaN where one is cut off or isn't round."""
     centres = np.empty((len(dots), 2))

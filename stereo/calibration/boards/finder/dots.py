@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from stereo.calibration.boards.finder.lattice import CONTRAST, place, predict
 from stereo.calibration.boards.finder.noise import noise_level
-from stereo.calibration.boards.finder.pyramid import Grey, Pyramid, cross, kernel, rescale
+from stereo.calibration.boards.finder.pyramid import Grey, Pyramid, cross, rescale
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import fast_math_kernel
 
 BLOCK_PX = 51
 MIN_AREA_PX = 12
@@ -64,7 +65,7 @@ def _round_blobs(mask: NDArray[np.uint8]) -> tuple[Complex, Floats, Floats]:
     return table[:, 0] + 1j * table[:, 1], table[:, 2].copy(), table[:, 3:]
 
 
-@kernel
+@fast_math_kernel
 def _ellipses(points: NDArray[np.int32], starts: NDArray[np.intp]) -> Floats:
     """Give x, y, area, xx, xy and yy of each outline that is an ellipse's, by Green's theorem."""
     table, count = np.empty((len(starts), 6)), 0
@@ -114,7 +115,7 @@ def _first_steps(centres: Complex, areas: Floats, shapes: Floats, seed: int) -> 
     return None
 
 
-@kernel
+@fast_math_kernel
 def _grow(
     centres: Complex, areas: Floats, seed: int, along: complex, down: complex
 ) -> tuple[Complex, NDArray[np.intp], Complex]:

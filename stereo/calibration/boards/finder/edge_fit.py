@@ -12,8 +12,9 @@ the corner, so a lens whose blur has another shape moves nothing.
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards.finder.pyramid import Grey, cross, is_inside, kernel, sample, solve_normal
+from stereo.calibration.boards.finder.pyramid import Grey, cross, is_inside, sample, solve_normal
 from stereo.geometry.arrays import Floats
+from stereo.support.compiling import fast_math_kernel
 
 USUAL_TURN, USUAL_SPREAD, USUAL_SHADING = 0.02, 0.2, 0.02
 """Standard deviations before the fit: radians, shares of the blur, and of the light from corner to strip's end."""
@@ -31,7 +32,7 @@ Strip = NDArray[np.float32]
 f32 = np.float32
 
 
-@kernel
+@fast_math_kernel
 def _step(z: np.float32) -> tuple[np.float32, np.float32]:
     """A blurred step and its slope. The blur is (1 - z^2)^3: close to a Gaussian, and far cheaper."""
     z = f32(1) if z > f32(1) else z
@@ -42,20 +43,20 @@ def _step(z: np.float32) -> tuple[np.float32, np.float32]:
     return value, f32(35 / 16) * rest * rest * rest
 
 
-@kernel
+@fast_math_kernel
 def _ramp(value: np.float32) -> np.float32:
     value = f32(1) if value > f32(1) else value
     return value if value > f32(0) else f32(0)
 
 
-@kernel
+@fast_math_kernel
 def _slab(x_rate: float, rest: float, limit: float) -> tuple[float, float]:
     """The range of x in which |x_rate * x + rest| <= limit."""
     inverse = 1 / (x_rate if abs(x_rate) > 1e-6 else 1e-6)
     return -rest * inverse - limit * abs(inverse), -rest * inverse + limit * abs(inverse)
 
 
-@kernel
+@fast_math_kernel
 def gather(image: Grey, centre: complex, along: complex, across: complex, edge: Floats, strip: Strip) -> int:
     """Copy the pixels of an edge's strip, and a pixel more all round, with their s and d. Give their number.
 
@@ -78,7 +79,7 @@ def gather(image: Grey, centre: complex, along: complex, across: complex, edge: 
     return count
 
 
-@kernel
+@fast_math_kernel
 def _normal_equations(strip: Strip, count: int, edge: Floats, other: Floats, system: Floats) -> float:
     """Fill in an edge's Gauss-Newton equations, and give the variance of its residuals.
 
@@ -134,7 +135,7 @@ def _normal_equations(strip: Strip, count: int, edge: Floats, other: Floats, sys
     return float(miss_2 / mean_2)
 
 
-@kernel
+@fast_math_kernel
 def improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Floats, share: float) -> float:
     """Take a share of a Gauss-Newton step for an edge. Give how far it moved."""
     variance = _normal_equations(strip, count, edge, other, system)
@@ -158,7 +159,7 @@ def improve(strip: Strip, count: int, edge: Floats, other: Floats, system: Float
     return max(abs(system[OFFSET, UNKNOWNS]), 0.1 * share * largest)
 
 
-@kernel
+@fast_math_kernel
 def survey(image: Grey, centre: complex, along: complex, across: complex, edge: Floats) -> None:
     """Take an edge's first mean and contrast, and shorten its strip to where both halves are in plain view.
 

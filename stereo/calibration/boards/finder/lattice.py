@@ -12,13 +12,13 @@ from stereo.calibration.boards.finder.pyramid import (
     Pyramid,
     cross,
     is_inside,
-    kernel,
     length,
     level_for,
     rescale,
     sample,
     solve_normal,
 )
+from stereo.support.compiling import fast_math_kernel
 
 POSITION, ALONG, DOWN, CONTRAST = range(4)
 Lattice = NDArray[np.complex128]
@@ -33,7 +33,7 @@ MIN_SEPARATION = 0.4
 MAX_FADING = 0.2
 
 
-@kernel
+@fast_math_kernel
 def _quadrants(sums: NDArray[np.float64], row: int, column: int) -> tuple[float, float, float, float]:
     """Average the four quadrants around a place in an integral image: one diagonal's two, then the other's."""
     top, left, bottom, right = row - _QUADRANT, column - _QUADRANT, row + _QUADRANT, column + _QUADRANT
@@ -46,13 +46,13 @@ def _quadrants(sums: NDArray[np.float64], row: int, column: int) -> tuple[float,
     )
 
 
-@kernel
+@fast_math_kernel
 def _contrast(sums: NDArray[np.float64], row: int, column: int) -> float:
     first, second, third, fourth = _quadrants(sums, row, column)
     return (first + second - third - fourth) / 2
 
 
-@kernel
+@fast_math_kernel
 def probe(
     pyramid: Pyramid, guess: complex, along: complex, down: complex, sign: float, clear: float
 ) -> tuple[complex, float]:
@@ -69,7 +69,7 @@ def probe(
     return position, contrast
 
 
-@kernel
+@fast_math_kernel
 def _search(
     pyramid: Pyramid, guess: complex, along: complex, down: complex, sign: float, quadrant: float
 ) -> tuple[complex, float]:
@@ -110,12 +110,12 @@ def _search(
     return guess + (along * x + down * y) * spacing, sign * peak
 
 
-@kernel
+@fast_math_kernel
 def _vertex(before: float, peak: float, after: float) -> float:
     return (after - before) / (4 * peak - 2 * before - 2 * after + 1e-9)
 
 
-@kernel
+@fast_math_kernel
 def predict(
     lattice: Lattice, row: int, column: int, from_row: int, from_column: int
 ) -> tuple[complex, complex, complex]:
@@ -146,14 +146,14 @@ def predict(
     )
 
 
-@kernel
+@fast_math_kernel
 def place(lattice: Lattice, row: int, column: int, corner: tuple[complex, complex, complex], contrast: float) -> None:
     """Fill a cell with a position, two steps and a contrast."""
     lattice[row, column, POSITION], lattice[row, column, ALONG], lattice[row, column, DOWN] = corner
     lattice[row, column, CONTRAST] = contrast
 
 
-@kernel
+@fast_math_kernel
 def grow(pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: float) -> NDArray[np.intp]:
     """Fill in every corner that can be reached from the `known` cells. Give all filled cells, as (N, 2) row, column."""
     rows, columns = lattice.shape[:2]

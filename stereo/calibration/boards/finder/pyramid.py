@@ -5,16 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.formats.images import Image, check_image, to_grey
-from stereo.support.compiling import njit
+from stereo.support.compiling import fast_math_kernel
 
 LEVELS = 7
 SMALLEST_SIDE_PX = 16
 
 Grey = NDArray[np.uint8]
 Pyramid = tuple[Grey, ...]
-
-# Every fast-math liberty but the assumption that no value is NaN or infinite.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
 
 
 def grey_levels(image: Image) -> Grey:
@@ -43,7 +40,7 @@ def build_pyramid(image: Image) -> Pyramid:
     return tuple(levels)
 
 
-@kernel
+@fast_math_kernel
 def level_for(length_px: float) -> int:
     """Choose the smallest level on which a length still spans a pixel."""
     level = 0
@@ -52,18 +49,18 @@ def level_for(length_px: float) -> int:
     return level
 
 
-@kernel
+@fast_math_kernel
 def rescale(point: complex, factor: float) -> complex:
     """Move a position to an image `factor` times as large."""
     return (point + (0.5 + 0.5j)) * factor - (0.5 + 0.5j)
 
 
-@kernel
+@fast_math_kernel
 def is_inside(image: Grey, point: complex) -> bool:
     return 0 <= point.real <= image.shape[1] - 1 and 0 <= point.imag <= image.shape[0] - 1
 
 
-@kernel
+@fast_math_kernel
 def sample(image: Grey, point: complex) -> float:
     """Interpolate between pixels; outside the image, take its border."""
     x = min(point.real, image.shape[1] - 1.001) if point.real > 0 else 0.0
@@ -76,18 +73,18 @@ def sample(image: Grey, point: complex) -> float:
     return above + (below - above) * (y - top)
 
 
-@kernel
+@fast_math_kernel
 def cross(first: complex, second: complex) -> float:
     """The signed area between two vectors: positive when the second is clockwise of the first on screen."""
     return first.real * second.imag - first.imag * second.real
 
 
-@kernel
+@fast_math_kernel
 def length(vector: complex) -> float:
     return (vector.real**2 + vector.imag**2) ** 0.5
 
 
-@kernel
+@fast_math_kernel
 def solve_normal(system: NDArray[np.float64], unknowns: int) -> None:
     """Solve positive definite equations in place. The columns after the unknowns' hold right sides, then solutions."""
     for pivot in range(unknowns):

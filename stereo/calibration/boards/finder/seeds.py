@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards.finder.pyramid import Grey, cross, kernel, length, sample
+from stereo.calibration.boards.finder.pyramid import Grey, cross, length, sample
+from stereo.support.compiling import fast_math_kernel
 
 TILE_PX = 16
 RADIUS_PX = 3
@@ -15,12 +16,12 @@ _HALF_RING = np.exp(1j * np.pi * np.arange(8) / 8) * RADIUS_PX
 _RING_X, _RING_Y = np.rint(_HALF_RING.real).astype(np.intp), np.rint(_HALF_RING.imag).astype(np.intp)
 
 
-@kernel
+@fast_math_kernel
 def _excess(first: np.uint8, second: np.uint8) -> np.uint8:
     return np.uint8(max(first, second) - second)
 
 
-@kernel
+@fast_math_kernel
 def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
     """Score a row as crossings, and keep in `best` each column's highest score, with the row in its low byte.
 
@@ -41,7 +42,7 @@ def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
         best[x] = max(best[x], np.uint16(np.uint16(response) << 8 | row))
 
 
-@kernel
+@fast_math_kernel
 def _promise(image: Grey, x: int, y: int) -> int:
     """Score a place by how strongly a ring around it goes light and dark twice; 0 if the ring does much else."""
     total = squares = 0.0
@@ -61,7 +62,7 @@ def _promise(image: Grey, x: int, y: int) -> int:
     return int(amplitude * (4 if abs(centre - total / 16) < 0.6 * amplitude else 1))
 
 
-@kernel
+@fast_math_kernel
 def find_crossings(image: Grey) -> NDArray[np.int64]:
     """List the best crossing of each tile that has one, as (N, 3) promise, x and y."""
     height, width = image.shape
@@ -84,7 +85,7 @@ def find_crossings(image: Grey) -> NDArray[np.int64]:
     return found[:count]
 
 
-@kernel
+@fast_math_kernel
 def _follow_edge(image: Grey, start: complex, direction: complex, contrast: float) -> complex:
     """Follow an edge until its light and dark sides swap. Give the step to that place, or 0 if there is none.
 
@@ -110,7 +111,7 @@ def _follow_edge(image: Grey, start: complex, direction: complex, contrast: floa
     return 0j
 
 
-@kernel
+@fast_math_kernel
 def square_at(image: Grey, centre: complex) -> tuple[complex, complex]:
     """Find the steps from a crossing to its neighbours along both edges, the second clockwise of the first.
 

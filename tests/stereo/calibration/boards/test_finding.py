@@ -37,6 +37,14 @@ def test_mixed_image_sizes_are_refused_by_name(photo, tmp_path):
         find_corners(stereo.Recording(tmp_path), BOARD)
 
 
+def test_stray_photos_of_another_size_are_named_and_left_out(photo, caplog):
+    images = [BLANK[:100], np.rot90(photo[0]).copy(), photo[0], photo[0], photo[0]]
+    observations = find_corners([{"left": image} for image in images], BOARD)
+    assert observations.image_sizes == {"left": (480, 360)}
+    assert np.isfinite(observations.pixels["left"]).any(axis=(1, 2)).tolist() == [False, False, True, True, True]
+    assert "view 1 is left out: it is 360x480" in caplog.text
+
+
 def test_serials_are_kept_and_must_not_change(photo):
     first, second = (FrameSet({"left": photo[0]}, info={"left": FrameInfo(serial=serial)}) for serial in ("A1", "B2"))
     assert find_corners([first, first], BOARD).serials == {"left": "A1"}

@@ -1,8 +1,9 @@
 """Rendered rigs, boards and cabinets, with exact ground truth."""
 
 from stereo.simulation.cabinets import TAG_SIDE_M, cabinet_scene
-from stereo.simulation.defects import DEFECT_LABELS
+from stereo.simulation.defects import DEFECT_LABELS, UNTRAINED_LABELS
 from stereo.simulation.rendering import View, render
+from stereo.simulation.revisits import Revisit
 from stereo.simulation.rigs import stereo_rig
 from stereo.simulation.scene import Defect, Light, Scene, Surface
 from stereo.simulation.source import SimulatedSource
@@ -12,8 +13,10 @@ from stereo.simulation.targets import board_poses, board_scene, facing_pose, pla
 __all__ = [
     "DEFECT_LABELS",
     "TAG_SIDE_M",
+    "UNTRAINED_LABELS",
     "Defect",
     "Light",
+    "Revisit",
     "Scene",
     "SimulatedSource",
     "Surface",

@@ -1,7 +1,9 @@
 """Simulated electrical cabinets, with defects whose place and size are known exactly."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,6 +12,7 @@ from stereo.simulation import defects as faults
 from stereo.simulation import equipment
 from stereo.simulation.canvas import Canvas
 from stereo.simulation.defects import DEFECT_LABELS
+from stereo.simulation.revisits import Revisit
 from stereo.simulation.scene import GLOSS, OPACITY, Defect, Light, Scene
 from stereo.simulation.targets import facing_pose, wall
 from stereo.support.errors import InputError
@@ -29,13 +32,23 @@ _HOMES = {
     "dent": ("plain",),
     "loose_part": ("breakers",),
     "missing_part": ("breakers", "bolts"),
+    "burn": ("plain",),
+    "hole": ("plain",),
+    "rag": ("plain",),
 }
 _MARKS: dict[str, Callable[..., Defect]] = {
     "crack": faults.draw_crack,
     "fouling": faults.draw_fouling,
     "condensation": faults.draw_condensation,
     "dent": faults.draw_dent,
+    "burn": faults.draw_burn,
+    "hole": faults.draw_hole,
+    "rag": faults.draw_rag,
 }
+_FIRST_VISIT = Revisit(move_m=0, turn_rad=0, new_lamp=False)
+
+_Spoil = Callable[[str, np.random.Generator, float], Defect]
+"""Draws a defect in one bay, given its label, what to draw it from, and its growth."""
 
 
 def cabinet_scene(
@@ -47,6 +60,7 @@ def cabinet_scene(
     cables: int | None = None,
     tag: int | None = None,
     subtle: bool = False,
+    revisit: Revisit | None = None,
 ) -> Scene:
     """Build a cabinet's front: meters behind glass, switches, breakers, terminals, plain paint and cables.
 
@@ -59,20 +73,22 @@ def cabinet_scene(
         cables: How many hang in front.
         tag: The id of an 80 mm ArUco tag (4x4_50) to print at the origin.
         subtle: Even light, mottled paint, and loose breakers that stay straight: relief then hardly shows in a photo.
+        revisit: What differs from the first visit, which the other arguments describe.
     """
     random = np.random.default_rng([seed, 1])
     distance_m = random.uniform(0.6, 1.0) if distance_m is None else distance_m
     tilt_rad = random.uniform(0, np.radians(20)) if tilt_rad is None else tilt_rad
     labels = list(random.choice(DEFECT_LABELS, defects)) if isinstance(defects, int) else list(defects)
-    if unknown := set(labels) - set(DEFECT_LABELS):
-        raise InputError(f"Can't simulate {', '.join(sorted(unknown))}. Choose from {', '.join(DEFECT_LABELS)}.")
+    visit = revisit or _FIRST_VISIT
+    _check_defects(labels, visit)
+    viewpoint, lamp, readings = np.random.default_rng([seed, 2, visit.seed]).spawn(3)
 
     columns, rows = (2 * int(np.clip(share * distance_m / _BAY_M, 1, 5)) + 1 for share in (0.56, 0.42))
     bays = [((x - columns // 2) * _BAY_M, (y - rows // 2) * _BAY_M) for x in range(columns) for y in range(rows)]
     bays.sort(key=lambda bay: np.hypot(bay[0], 1.2 * bay[1]) + random.uniform(0, 0.3 * distance_m))
     size_m = (columns * _BAY_M + 0.06, rows * _BAY_M + 0.06)
     panel, glass, wiring = (Canvas.clear(size_m, distance_m / 1200) for _ in range(3))
-    cabinet = _Cabinet(panel, glass, wiring, random, subtle)
+    cabinet = _Cabinet(panel, glass, wiring, random, subtle, visit, readings if visit.new_readings else None)
     cabinet.paint_panel()
     if tag is not None:
         bays.remove(TAG_CENTRE_M)
@@ -81,9 +97,13 @@ def cabinet_scene(
         raise InputError(f"A cabinet at {distance_m:.2f} m has room for {len(bays)} defects. Ask for fewer.")
     for index, bay in enumerate(bays):
         cabinet.fill_bay(bay, str(labels[index]) if index < len(labels) else None)
+    cabinet.change(seed)
     cabinet.hang_cables(int(random.integers(0, 4)) if cables is None else cables, clear_m=0.13 * (tag is not None))
 
-    light = _even_light(distance_m, random) if subtle else _lamp(distance_m, random)
+    lighting = _even_light if subtle else _lamp
+    light = lighting(distance_m, random)
+    if visit.new_lamp:
+        light = lighting(distance_m, lamp)
     cabinet.cast_shadows(light)
     surfaces = (
         cabinet.cables.surface(_CABLE_HEIGHT_M, flat=True),
@@ -92,7 +112,35 @@ def cabinet_scene(
         wall(0.3, 8 * distance_m, random),
     )
     rig_from_scene = facing_pose((0.04, 0, distance_m), tilt_rad, random.uniform(0, 2 * np.pi), random.normal(0, 0.015))
-    return Scene(surfaces=surfaces, rig_from_scene=rig_from_scene, light=light, defects=tuple(cabinet.defects))
+    scene = Scene(surfaces=surfaces, rig_from_scene=rig_from_scene, light=light, defects=tuple(cabinet.defects))
+    return scene.moved(revisit.new_rig_from_rig(viewpoint)) if revisit else scene
+
+
+def _check_defects(labels: list[str], revisit: Revisit) -> None:
+    every = [*labels, *revisit.add]
+    if unknown := set(every) - set(_HOMES):
+        raise InputError(f"Can't simulate {', '.join(sorted(unknown))}. Choose from {', '.join(_HOMES)}.")
+    if absent := set(revisit.remove) - set(range(len(labels))):
+        raise InputError(f"There is no defect {min(absent)} to remove: the first visit has {len(labels)}.")
+    for index in revisit.grow:
+        if not 0 <= index < len(every) or every[index] not in _MARKS:
+            raise InputError(f"Defect {index} of {list(map(str, every))} can't grow. These can: {', '.join(_MARKS)}.")
+
+
+def _mark(
+    canvas: Canvas,
+    centre_m: tuple[float, ...],
+    room_m: float,
+    glass_m: float | None,
+    label: str,
+    random: np.random.Generator,
+    growth: float,
+) -> Defect:
+    longer_m = random.uniform(0.012, 0.059)
+    size_m = random.permutation([longer_m, max(longer_m * random.uniform(0.55, 1), 0.012)])
+    at_m = centre_m + random.uniform(-0.5, 0.5, 2) * (room_m - size_m)
+    window = canvas.window(tuple(at_m), tuple(1.15 * growth * size_m))
+    return _MARKS[label](window, tuple(growth * size_m), random, glass_m)
 
 
 def _lamp(distance_m: float, random: np.random.Generator) -> Light:
@@ -121,7 +169,11 @@ class _Cabinet:
     cables: Canvas
     random: np.random.Generator
     subtle: bool
+    revisit: Revisit
+    readings: np.random.Generator | None
     defects: list[Defect] = field(default_factory=list)
+    sound_bays: list[tuple[str, _Spoil]] = field(default_factory=list)
+    grown: dict[int, Callable[[], Defect]] = field(default_factory=dict)
 
     def paint_panel(self) -> None:
         colour = np.multiply(_PAINTS[self.random.integers(len(_PAINTS))], self.random.uniform(0.85, 1.1))
@@ -147,28 +199,48 @@ class _Cabinet:
         panel = self.panel.window(centre_m, (_BAY_M, _BAY_M))
         if kind == "meter":
             side_m = random.uniform(0.07, 0.105)
-            equipment.draw_meter(panel, self.glass.window(centre_m, (_BAY_M, _BAY_M)), side_m, random)
-            self._mark(self.glass, centre_m, side_m - 0.006, label, equipment.GLASS_HEIGHT_M)
+            equipment.draw_meter(panel, self.glass.window(centre_m, (_BAY_M, _BAY_M)), side_m, random, self.readings)
+            spoil = partial(_mark, self.glass, centre_m, side_m - 0.006, equipment.GLASS_HEIGHT_M)
         elif kind == "plain":
-            self._mark(self.panel, centre_m, 0.11, label, None)
+            spoil = partial(_mark, self.panel, centre_m, 0.11, None)
         elif kind == "breakers":
             self._fit_breakers(panel, label)
+            return
         elif kind == "bolts":
             self._fit_cover(panel, label)
-        else:
-            parts = (equipment.draw_switch, equipment.draw_lamps, equipment.draw_terminals, equipment.draw_vents)
-            parts[random.integers(len(parts))](panel, random)
-
-    def _mark(
-        self, canvas: Canvas, centre_m: tuple[float, ...], room_m: float, label: str | None, glass_m: float | None
-    ) -> None:
-        if label is None:
             return
-        longer_m = self.random.uniform(0.012, 0.059)
-        size_m = self.random.permutation([longer_m, max(longer_m * self.random.uniform(0.55, 1), 0.012)])
-        at_m = centre_m + self.random.uniform(-0.5, 0.5, 2) * (room_m - size_m)
-        window = canvas.window(tuple(at_m), tuple(1.15 * size_m))
-        self.defects.append(_MARKS[label](window, tuple(size_m), self.random, glass_m))
+        else:
+            lamps = partial(equipment.draw_lamps, readings=self.readings)
+            parts = (equipment.draw_switch, lamps, equipment.draw_terminals, equipment.draw_vents)
+            parts[random.integers(len(parts))](panel, random)
+            return
+        if label:
+            self._draw_defect(spoil, label, self.glass.window(centre_m, (_BAY_M, _BAY_M)) if kind == "meter" else panel)
+        else:
+            self.sound_bays.append((kind, spoil))
+
+    def _draw_defect(self, spoil: _Spoil, label: str, bay: Canvas, repair: Callable[[], None] = lambda: None) -> None:
+        """Draw a defect of the first visit, then undo it if it has changed: the draws that follow stay the same."""
+        index, sound, replay = len(self.defects), bay.copy(), copy.deepcopy(self.random)
+        self.defects.append(spoil(label, self.random, 1.0))
+        if index in self.revisit.remove or index in self.revisit.grow:
+            bay.restore(sound)
+            repair()
+        if index in self.revisit.grow and index not in self.revisit.remove:
+            self.grown[index] = partial(spoil, label, replay, self.revisit.grow[index])
+
+    def change(self, seed: int) -> None:
+        """Grow, add and remove defects as the revisit asks."""
+        for index, draw in self.grown.items():
+            self.defects[index] = draw()
+        for label in self.revisit.add:
+            bay = next((bay for bay in self.sound_bays if bay[0] in _HOMES[label]), None)
+            if bay is None:
+                raise InputError(f"Cabinet {seed} has no sound bay left for a {label}. Choose another seed or label.")
+            self.sound_bays.remove(bay)
+            index = len(self.defects)
+            self.defects.append(bay[1](label, np.random.default_rng([seed, 3, index]), self.revisit.grow.get(index, 1)))
+        self.defects = [defect for index, defect in enumerate(self.defects) if index not in self.revisit.remove]
 
     def _fit_breakers(self, panel: Canvas, label: str | None) -> None:
         count = int(self.random.integers(3, 7))
@@ -180,24 +252,44 @@ class _Cabinet:
         slots = [panel.window((panel.centre_m[0] + x, panel.centre_m[1]), (0.036, height_m + 0.008)) for x in offsets_m]
         for slot in slots:
             equipment.draw_socket(slot)
-        for slot in slots[bool(label) :]:
-            equipment.draw_breaker(slot, body, lever)
-        if label == "loose_part":
-            self.defects.append(faults.draw_loose_breaker(slots[0], body, lever, self.random, askew=not self.subtle))
-        elif label:
-            self.defects.append(faults.missing_breaker(slots[0]))
+        slot = slots[0]
+        for seated in slots[bool(label) :]:
+            equipment.draw_breaker(seated, body, lever)
+
+        def spoil(label: str, random: np.random.Generator, growth: float) -> Defect:
+            if label == "loose_part":
+                return faults.draw_loose_breaker(slot, body, lever, random, askew=not self.subtle)
+            return faults.missing_breaker(slot)
+
+        def unseat(label: str, random: np.random.Generator, growth: float) -> Defect:
+            equipment.draw_socket(slot)
+            return spoil(label, random, growth)
+
+        if label:
+            self._draw_defect(spoil, label, slot, partial(equipment.draw_breaker, slot, body, lever))
+        else:
+            self.sound_bays.append(("breakers", unseat))
 
     def _fit_cover(self, panel: Canvas, label: str | None) -> None:
         """A blank cover, bolted at its corners."""
         half_m = self.random.uniform(0.038, 0.058, 2)
         seam = panel.rectangle(*(2 * half_m + 0.002)) - panel.rectangle(*(2 * half_m))
         panel.paint(0.6 * seam, 0.1)
-        for index, signs in enumerate(self.random.permutation([(-1, -1), (-1, 1), (1, -1), (1, 1)])):
-            seat = panel.window(tuple(panel.centre_m + signs * (half_m - 0.012)), (0.016, 0.016))
-            if label and index == 0:
-                self.defects.append(faults.draw_missing_bolt(seat))
-            else:
-                equipment.draw_bolt(seat, self.random)
+        corners = self.random.permutation([(-1, -1), (-1, 1), (1, -1), (1, 1)])
+        seat, *others = (panel.window(tuple(panel.centre_m + at * (half_m - 0.012)), (0.016, 0.016)) for at in corners)
+        bare = seat.copy()
+
+        def spoil(label: str, random: np.random.Generator, growth: float) -> Defect:
+            seat.restore(bare)
+            return faults.draw_missing_bolt(seat)
+
+        if label:
+            self._draw_defect(spoil, label, seat, partial(equipment.draw_bolt, seat, np.random.default_rng(0)))
+        else:
+            equipment.draw_bolt(seat, self.random)
+            self.sound_bays.append(("bolts", spoil))
+        for other in others:
+            equipment.draw_bolt(other, self.random)
 
     def hang_cables(self, count: int, clear_m: float) -> None:
         """Hang cables across the panel, none nearer to its middle than `clear_m`."""

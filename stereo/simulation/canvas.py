@@ -1,7 +1,7 @@
 """Painting and sculpting a surface, in metres. Shapes are maps of how much of each texel they cover."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -46,6 +46,13 @@ class Canvas:
         columns, rows = spans
         corner_m = (self.corner_m[0] + columns.start * self.texel_m, self.corner_m[1] + rows.start * self.texel_m)
         return Canvas(self.texture[rows, columns], self.height_m[rows, columns], self.texel_m, corner_m, centre_m)
+
+    def copy(self) -> "Canvas":
+        return replace(self, texture=self.texture.copy(), height_m=self.height_m.copy())
+
+    def restore(self, copy: "Canvas") -> None:
+        """Undo what was drawn since the copy was made."""
+        self.texture[:], self.height_m[:] = copy.texture, copy.height_m
 
     def grid(self, at: tuple[float, float] = (0, 0), turn_rad: float = 0.0) -> tuple[Map, Map]:
         """Each texel's x and y, in axes that start `at` the given offset from the centre. They broadcast."""

@@ -7,6 +7,8 @@ from stereo.simulation.equipment import BOLT_RADIUS_M, BREAKER_HEIGHT_M, BREAKER
 from stereo.simulation.scene import Defect
 
 DEFECT_LABELS = ("crack", "fouling", "condensation", "dent", "loose_part", "missing_part")
+UNTRAINED_LABELS = ("burn", "hole", "rag")
+"""Drawn only when asked for by name, so no model trained on simulated cabinets has seen them."""
 
 Size = tuple[float, float]
 
@@ -65,6 +67,32 @@ def draw_dent(canvas: Canvas, size_m: Size, random: np.random.Generator, glass_m
     hollow = np.maximum(1 - radius**2, 0) ** 1.25
     canvas.height_m[:] -= depth_m * hollow
     return Defect(label="dent", points_in_scene=canvas.points(radius < 1), relief_m=-depth_m)
+
+
+def draw_burn(canvas: Canvas, size_m: Size, random: np.random.Generator, glass_m: float | None) -> Defect:
+    """Soot, in a rim of scorched paint."""
+    shape = _blotch(canvas, size_m, random)
+    canvas.paint(0.7 * shape, (0.35, 0.22, 0.1), gloss=0)
+    soot = np.clip(2.2 * (1 - _radius(canvas, size_m)) + 0.15 * canvas.noise(random, 0.003), 0, 0.95)
+    canvas.paint(shape * soot, 0.04)
+    return Defect(label="burn", points_in_scene=canvas.points(shape))
+
+
+def draw_hole(canvas: Canvas, size_m: Size, random: np.random.Generator, glass_m: float | None) -> Defect:
+    """A hole through the panel, with the dark inside of the cabinet behind it."""
+    shape, depth_m = _blotch(canvas, size_m, random), 0.015
+    points = canvas.points(shape)
+    canvas.paint(shape, random.uniform(0.03, 0.1), -depth_m, 0)
+    return Defect(label="hole", points_in_scene=points, relief_m=-depth_m)
+
+
+def draw_rag(canvas: Canvas, size_m: Size, random: np.random.Generator, glass_m: float | None) -> Defect:
+    """A crumpled cloth of any colour, left on the panel."""
+    shape, thickness_m = _blotch(canvas, size_m, random), 0.008
+    folds_m = thickness_m + 0.0015 * canvas.noise(random, min(size_m) / 4)
+    canvas.paint(shape, random.uniform(0.1, 0.8, 3), folds_m, 0)
+    canvas.shade(1 + 0.08 * shape * canvas.noise(random, 0.0015))
+    return Defect(label="rag", points_in_scene=canvas.points(shape), relief_m=thickness_m)
 
 
 def draw_loose_breaker(

@@ -19,8 +19,15 @@ def _pick(random: np.random.Generator, choices: tuple) -> tuple:
     return choices[random.integers(len(choices))]
 
 
-def draw_meter(panel: Canvas, glass: Canvas, side_m: float, random: np.random.Generator) -> None:
+def draw_meter(
+    panel: Canvas, glass: Canvas, side_m: float, random: np.random.Generator, readings: np.random.Generator | None
+) -> None:
     """A dial or a digital display, sunk behind glass in a square bezel. `side_m` is the glass's."""
+
+    def reading(low: float, high: float) -> float:
+        first = random.uniform(low, high)  # Always drawn, so that all that follows stays the same.
+        return readings.uniform(low, high) if readings else first
+
     window = panel.rectangle(side_m, side_m)
     panel.paint(panel.rectangle(side_m + 0.014, side_m + 0.014), random.uniform(0.06, 0.25), GLASS_HEIGHT_M, 0.15)
     face = random.uniform(0.55, 0.8) * np.array([1, random.uniform(0.96, 1), random.uniform(0.85, 1)])
@@ -28,7 +35,7 @@ def draw_meter(panel: Canvas, glass: Canvas, side_m: float, random: np.random.Ge
     glass.texture[..., GLOSS] += window * random.uniform(0.3, 0.9)
     if random.random() < 0.3:
         panel.paint(panel.rectangle(0.84 * side_m, 0.34 * side_m, (0, -0.12 * side_m)), (0.36, 0.45, 0.36))
-        panel.paint(panel.text(f"{random.uniform(10, 999):.1f}", 0.17 * side_m, (0, -0.12 * side_m)), 0.05)
+        panel.paint(panel.text(f"{reading(10, 999):.1f}", 0.17 * side_m, (0, -0.12 * side_m)), 0.05)
         panel.paint(panel.text("kWh", 0.1 * side_m, (0, 0.26 * side_m)), 0.1)
         return
 
@@ -38,7 +45,7 @@ def draw_meter(panel: Canvas, glass: Canvas, side_m: float, random: np.random.Ge
     ticks = [spoke(angle, 0.5, 0.41 if i % 4 == 0 else 0.45) for i, angle in enumerate(np.linspace(-1, 1, 17))]
     panel.paint(panel.lines(ticks, 0.0007), 0.08)
     panel.paint(panel.text(str(random.choice(["V", "A", "kW", "Hz"])), 0.11 * side_m, (0, 0.36 * side_m)), 0.08)
-    panel.paint(panel.lines([spoke(random.uniform(-1, 1), 0, 0.46)], 0.001), _pick(random, _SIGNALS[::4]))
+    panel.paint(panel.lines([spoke(reading(-1, 1), 0, 0.46)], 0.001), _pick(random, _SIGNALS[::4]))
     panel.paint(panel.disc(0.04 * side_m, (0, 0.2 * side_m)), 0.1)
 
 
@@ -52,12 +59,13 @@ def draw_switch(panel: Canvas, random: np.random.Generator) -> None:
     draw_name_plate(panel, random, (0, -side_m / 2 - 0.014))
 
 
-def draw_lamps(panel: Canvas, random: np.random.Generator) -> None:
-    """A row of domed pilot lamps."""
+def draw_lamps(panel: Canvas, random: np.random.Generator, readings: np.random.Generator | None) -> None:
+    """A row of domed pilot lamps, of which `readings` lights some."""
     for x in np.linspace(-0.036, 0.036, random.integers(2, 4)):
         panel.paint(panel.disc(0.014, (x, 0)), _STEEL, 0.005, 0.4)
         dome = 0.006 + np.sqrt(np.maximum(0.011**2 - np.hypot(*panel.grid((x, 0))) ** 2, 0)) * 0.6
-        panel.paint(panel.disc(0.011, (x, 0)), _pick(random, _SIGNALS[:4]), dome, 0.6)
+        colour, lit = np.array(_pick(random, _SIGNALS[:4])), readings and readings.random() < 0.5
+        panel.paint(panel.disc(0.011, (x, 0)), 0.25 + 1.3 * colour if lit else colour, dome, 0.6)
     draw_name_plate(panel, random, (0, 0.032))
 
 

@@ -46,9 +46,10 @@ def save_simulation(
 
 
 def write_yolo_labels(view: View, path: Path) -> None:
-    """Write a view's boxes, with classes numbered as in `DEFECT_LABELS`."""
-    corners = view.xyxy.reshape(-1, 2, 2) / view.z_m.shape[::-1]
-    class_ids = [DEFECT_LABELS.index(label) for label in view.labels]
+    """Write a view's boxes, with classes numbered as in `DEFECT_LABELS`. Other kinds get no box."""
+    known = [index for index, label in enumerate(view.labels) if label in DEFECT_LABELS]
+    corners = view.xyxy[known].reshape(-1, 2, 2) / view.z_m.shape[::-1]
+    class_ids = [DEFECT_LABELS.index(view.labels[index]) for index in known]
     rows = np.column_stack([class_ids, corners.mean(axis=1), np.ptp(corners, axis=1)])
     np.savetxt(path, rows, fmt="%d %.6f %.6f %.6f %.6f")
 

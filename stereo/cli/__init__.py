@@ -9,10 +9,11 @@ from stereo.cli.commands.depth import depth
 from stereo.cli.commands.devices import devices
 from stereo.cli.commands.measure import measure
 from stereo.cli.commands.rectify import rectify
+from stereo.cli.commands.scan import scan
 from stereo.cli.commands.simulate import simulate
 from stereo.cli.shell import build_app
 
 app = build_app(
     "Capture, calibrate and measure depth with a rig of two or more cameras.",
-    [board, devices, capture, calibrate, check, convert, rectify, depth, measure, simulate],
+    [board, devices, capture, calibrate, check, convert, rectify, depth, scan, measure, simulate],
 )

@@ -1,0 +1,10 @@
+from .estimates import PoseEstimate as PoseEstimate
+from .index import Signature as Signature
+from .keyframes import Keyframe as Keyframe
+from .registration import Registration as Registration
+from .registration import register as register
+from .scanning import Scan as Scan
+from .scanning import scan as scan
+from .tracking import SUPPLIED as SUPPLIED
+from .tracking import Placement as Placement
+from .tracking import Tracker as Tracker

@@ -1,0 +1,1 @@
+"""A site: its assets' baselines, and what changed since."""

@@ -1,0 +1,183 @@
+"""A view against all that its asset's baseline shows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.detections import Detections
+from detection.site.comparing.baseline import BaselineView
+from detection.site.comparing.cues import departure
+from detection.site.comparing.lining_up import Alignment, line_up, overlays
+from detection.site.comparing.maps import Map, Mask, narrowed, stretched, widened
+from detection.site.comparing.overlay import LEAST_RESOLUTION, Overlay
+from detection.site.comparing.regions import Region, find_regions
+from stereo.depth import DepthMap
+from stereo.formats.images import to_rgb8
+from stereo.geometry import Pose
+from stereo.mapping import Keyframe, PoseEstimate
+from stereo.mapping.bends import Bend
+from stereo.mapping.keyframes import transfer
+
+CHANGE_LABELS = ("change", "hollow", "bulge")
+MIN_SIZE_M = 0.005
+COVERAGE_STEP_PX = 8
+
+_MOST_VIEWS = 6
+_WORTH_A_VIEW = 0.02  # the share of the image that another baseline view must add, if nothing is in doubt
+_ZONE_MARGIN_PX = 2
+_HIDDEN = 1.1  # times the parallax of a baseline's point: what is this much nearer hides it
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    """What differs between a view and a baseline. If they couldn't be lined up, `changes.refusal` says why.
+
+    Attributes:
+        changes: With a mask as each outline, and with `unseen` where the baseline can't vouch for the view.
+        alignment: Where the view was taken from, or None.
+        seen: For each baseline view, which parts this view showed well enough: a mask with a cell for every 8 pixels.
+        ignored: The zones that were left out, as a mask of the view's size.
+    """
+
+    changes: Detections
+    alignment: Alignment | None
+    seen: tuple[Mask, ...]
+    ignored: Mask
+    shown: tuple[Overlay, ...] = ()
+
+    @property
+    def asset_from_rig(self) -> PoseEstimate | None:
+        return self.alignment.asset_from_rig if self.alignment else None
+
+    @cached_property
+    def before(self) -> NDArray[np.uint8]:
+        """The baseline as it would look from the view's place, in RGB. Black where it shows nothing."""
+        if not self.shown:
+            return np.zeros((*self.ignored.shape, 3), np.uint8)
+        image = np.zeros((*self.shown[0].shared.shape, 3), np.uint8)
+        for overlay in reversed(self.shown):
+            shows = overlay.warp(overlay.reference.valid).view(np.uint8)
+            cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), shows, image)
+        return _full_size(image, self.shown[0].view.shrink, self.ignored.shape)
+
+
+def compare(
+    view: DepthMap | Keyframe,
+    baseline: Sequence[BaselineView],
+    *,
+    alignment: Alignment | None = None,
+    near: PoseEstimate | None = None,
+    unseen: Mask | None = None,
+    min_size_m: float = MIN_SIZE_M,
+) -> Comparison:
+    """Find what a view shows that none of the baseline's views does, in look or in shape.
+
+    Args:
+        alignment: From recognising the view, to save lining it up again.
+        near: `asset_from_rig`, from a tag or supplied poses. It settles a scene that repeats.
+        unseen: A mask of any size, stretched over the view, of where not to judge.
+        min_size_m: Changes that are shorter are passed over.
+    """
+    view = Keyframe.of(view)
+    size, shape = view.view_size[::-1], view.valid.shape
+    found = alignment or line_up(view, baseline, near)
+    if not isinstance(found, Alignment):
+        refusal = f"The view can't be lined up with the baseline. {found.refusal}"
+        changes = replace(Detections.empty(), refusal=refusal, unseen=np.ones(size, bool))
+        seen = tuple(np.zeros_like(_cells(each.keyframe.valid)) for each in baseline)
+        return Comparison(changes=changes, alignment=None, seen=seen, ignored=np.zeros(size, bool))
+
+    poses = [each.asset_from_rig.pose.inverse() @ found.asset_from_rig.pose for each in baseline]
+    ignored = _zones(view, baseline, poses)
+    usable = view.valid if unseen is None else view.valid & ~stretched(np.asarray(unseen, bool), shape)
+    look, relief = np.full(shape, np.inf, np.float32), np.full(shape, np.inf, np.float32)
+    judged, shown, regions = np.zeros(shape, bool), [], list[Region]()
+
+    def worth_trying(covered: Mask) -> bool:
+        doubted = any(stretched(covered, shape)[each.window][each.mask].any() for each in regions)
+        return doubted or np.mean(covered & ~_cells(widened(judged, COVERAGE_STEP_PX))) > _WORTH_A_VIEW
+
+    for overlay in islice(
+        overlays(
+            view, baseline, found, lambda index: worth_trying(_covered(view, baseline[index].keyframe, poses[index]))
+        ),
+        _MOST_VIEWS,
+    ):
+        own = departure(overlay)
+        np.minimum(look, own.look, out=look, where=own.judged)
+        np.copyto(relief, own.shape, where=own.judged & (np.abs(own.shape) < np.abs(relief)))
+        judged |= own.judged & usable
+        shown.append(overlay)
+        score = np.where(judged & ~ignored, np.maximum(look, np.abs(relief)), np.float32(0))
+        regions = list(find_regions(score, view, min_size_m))
+
+    changes = replace(
+        Detections.join(_detections(regions, relief, view)),
+        unseen=_full_size(view.valid & ~judged & ~ignored, view.shrink, size),
+    )
+    vouched = judged | ignored
+    seen = tuple(
+        _covered(each.keyframe, view, pose.inverse(), vouched) for each, pose in zip(baseline, poses, strict=True)
+    )
+    return Comparison(
+        changes=changes, alignment=found, seen=seen, ignored=_full_size(ignored, view.shrink, size), shown=tuple(shown)
+    )
+
+
+def seen_share(baseline: Sequence[BaselineView], seen: Sequence[Mask]) -> float:
+    """Give the share of a baseline that was seen, from `Comparison.seen`, or from several views' joined by |."""
+    wanted = [_cells(narrowed(each.keyframe.valid, COVERAGE_STEP_PX)) for each in baseline]
+    return sum(int((own & each).sum()) for own, each in zip(wanted, seen, strict=True)) / max(
+        sum(map(np.sum, wanted)), 1
+    )
+
+
+def _cells(values: NDArray) -> NDArray:
+    return values[COVERAGE_STEP_PX // 2 :: COVERAGE_STEP_PX, COVERAGE_STEP_PX // 2 :: COVERAGE_STEP_PX]
+
+
+def _covered(own: Keyframe, other: Keyframe, other_from_own: Pose, where: Mask | None = None) -> Mask:
+    """Tell which cells of one view another shows: in its frame, not hidden, and finely enough."""
+    parallax_px = _cells(own.surface_px)
+    rows, columns = COVERAGE_STEP_PX * np.indices(parallax_px.shape).reshape(2, -1) + COVERAGE_STEP_PX // 2
+    landed = transfer(own.transfer_to(other, other_from_own), np.column_stack([columns, rows, parallax_px.ravel()]))
+    fine = landed[:, 2] / other.baseline_m > LEAST_RESOLUTION * parallax_px.ravel() / own.baseline_m
+    inside = other.camera.sees(landed[:, :2].round()) & fine
+    x, y = landed[inside, :2].round().astype(int).T
+    hidden = other.parallax_px[y, x] > _HIDDEN * landed[inside, 2] + 1
+    inside[inside] = (other.valid if where is None else where)[y, x] & ~hidden
+    return inside.reshape(parallax_px.shape) & _cells(own.valid)
+
+
+def _zones(view: Keyframe, baseline: Sequence[BaselineView], poses: Sequence[Pose]) -> Mask:
+    """A zone in any baseline view holds for them all."""
+    ignored = np.zeros_like(view.valid)
+    for each, pose in zip(baseline, poses, strict=True):
+        if each.ignored is not None:
+            ignored |= Overlay(view, each.keyframe, pose, Bend()).warp(each.ignored)
+    return widened(ignored, _ZONE_MARGIN_PX)
+
+
+def _detections(regions: Sequence[Region], relief: Map, view: Keyframe) -> Iterator[Detections]:
+    for region in sorted(regions, key=lambda each: -each.peak):
+        outline, (rows, columns) = np.zeros(view.view_size[::-1], bool), region.window
+        top, left = view.shrink * rows.start, view.shrink * columns.start
+        mask = region.mask.repeat(view.shrink, axis=0).repeat(view.shrink, axis=1)
+        outline[top : top + mask.shape[0], left : left + mask.shape[1]] = mask
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        moved = float(np.median(relief[region.window][region.mask]))
+        label = 0 if abs(moved) < 0.5 else 1 if moved < 0 else 2
+        box = [left + x, top + y, left + x + width, top + y + height]
+        score = region.peak / (1 + region.peak)
+        yield Detections(np.array([box]), np.array([score]), np.array([label]), (CHANGE_LABELS[label],), (outline,))
+
+
+def _full_size(values: NDArray, shrink: int, shape: tuple[int, ...]) -> NDArray:
+    whole = stretched(values, (shrink * values.shape[0], shrink * values.shape[1]))
+    spare = [(0, shape[0] - whole.shape[0]), (0, shape[1] - whole.shape[1])] + [(0, 0)] * (values.ndim - 2)
+    return np.pad(whole, spare, mode="edge")

@@ -1,0 +1,105 @@
+"""The ways in which a view can depart from its baseline that light and viewpoint don't explain.
+
+Each cue measures an excess over what the baseline allows. It counts as a change above a floor, and above several times
+what the same cue shows all over this pair of views, so harsh light or a soft focus raise the bar by themselves.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.site.comparing.look import Look
+from detection.site.comparing.maps import Map, Mask, square, stretched, wholly, widened
+from detection.site.comparing.overlay import Overlay
+from detection.site.comparing.relief import Relief
+from stereo.formats.images import to_grey
+
+
+class Bar(NamedTuple):
+    floor: float
+    """In natural logarithms of brightness; for shape, in pixels of parallax."""
+    times_usual: float = 4.0
+
+
+BARS = {
+    "lines": Bar(0.07),
+    "vanished": Bar(0.15),
+    "dark": Bar(0.03),
+    "bright": Bar(0.06),
+    "deep": Bar(0.4),
+    "colour": Bar(0.055, 6.0),
+    "dents": Bar(0.04, 2.2),  # Its noise is the sensor's, whose peaks are all much alike.
+    "parts": Bar(0.2),
+}
+_TILES = (12, 9)
+_USUAL_PERCENTILE = 75  # of the tiles' peaks: changes may fill a quarter of the view before they raise the bar
+
+_CLIPPED = 250
+_GLARE_PX = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Departure:
+    """How far each pixel of a view departs from one baseline view. 1 is the threshold.
+
+    Attributes:
+        shape: Positive towards the camera.
+        judged: Where the baseline view had anything to say.
+    """
+
+    look: Map
+    shape: Map
+    judged: Mask
+
+
+def departure(overlay: Overlay) -> Departure:
+    shape = overlay.shared.shape
+    judged = overlay.shared & ~_glare(overlay)
+    shared = wholly(judged)
+    if not shared.any():
+        return Departure(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, bool))
+
+    def score(name: str, excess: Map, where: Mask = shared) -> Map:
+        excess = np.maximum(excess, 0) * where
+        return excess / np.float32(threshold(name, excess, where))
+
+    look = Look(overlay, shared)
+    relief = Relief(overlay, shared, look)
+    dark, bright = look.spots()
+    dark, dents = score("dark", dark), score("dents", relief.dents(), relief.even)
+    broad = [dark, score("bright", bright), score("deep", look.deep()), score("vanished", look.vanished())]
+    if overlay.view.image.ndim == overlay.reference.image.ndim == 3:
+        broad.append(score("colour", look.colour()))
+    # A shallow dent shows a little in its depth and a little in its shade.
+    moved = np.maximum(np.hypot(dents, np.minimum(dents, dark)), score("parts", relief.parts()))
+    return Departure(
+        np.maximum(stretched(np.maximum.reduce(broad), shape), score("lines", look.lines(), judged)),
+        stretched(np.copysign(moved, relief.nearer_px), shape),
+        judged,
+    )
+
+
+def threshold(name: str, excess: Map, where: Mask) -> float:
+    across, down = (min(count, side) for count, side in zip(_TILES, excess.shape[::-1], strict=True))
+    height, width = excess.shape[0] // down, excess.shape[1] // across
+
+    def by_tile(values: NDArray) -> NDArray:
+        rows = values[: down * height, : across * width].reshape(down, height, -1).max(axis=1)
+        return rows.reshape(down, across, width).max(axis=2)
+
+    peaks = by_tile(excess)[by_tile(where)]
+    # In a small overlap, one change would be most of what there is.
+    usual = np.percentile(np.pad(peaks, (0, max(across * down // 4 - len(peaks), 0))), _USUAL_PERCENTILE)
+    return max(BARS[name].floor, BARS[name].times_usual * float(usual))
+
+
+def _glare(overlay: Overlay) -> Mask:
+    """Tell where either view is burnt out over more than a speck."""
+    now, then = (
+        cv2.morphologyEx((to_grey(view.image) >= _CLIPPED).view(np.uint8), cv2.MORPH_OPEN, square(2 * _GLARE_PX + 1))
+        for view in (overlay.view, overlay.reference)
+    )
+    return widened(now.view(bool) | overlay.warp(then.view(bool)), _GLARE_PX)

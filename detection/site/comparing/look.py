@@ -1,0 +1,76 @@
+"""How a view's look exceeds what its baseline allows under another light."""
+
+import cv2
+import numpy as np
+
+from detection.site.comparing.light import basins, brightness, broad, hues
+from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, square, widened
+from detection.site.comparing.overlay import Overlay
+
+_LINE_PX = 5
+_CONTRAST_GAIN, _CONTRAST_LOSS = 1.6, 4.0  # What focus and glare may do to fine contrast.
+_STEP_GAIN = 6.0
+_SATURATION_CHANGE = 0.5
+_LEAST_EDGE, _EDGE_OVER_USUAL = 0.15, 2.5
+_OUTLINE_EDGE, _OUTLINE_PX, _SHADE_PX = 0.5, 14, 4  # A part's outline is strong and long, and shade lies near it.
+
+
+class Look:
+    """The cues of look. All but `lines` are at half the keyframe's size, as is `shared`."""
+
+    def __init__(self, overlay: Overlay, shared: Mask) -> None:
+        self.overlay, self.shared = overlay, shared
+        self.now, self.then = brightness(overlay.view.image), brightness(overlay.reference.image)
+        self.before = overlay.warp(self.then)
+        self.small, self.small_then = halved(self.now), halved(self.then)
+        self.ratio = self.small - halved(self.before)
+        self.low, self.high = overlay.bounds(self.small_then)
+        span = self.high - self.low
+        usual = _EDGE_OVER_USUAL * float(np.median(span[shared][::7]))
+        self.edges, self.strong_edges = span > max(_LEAST_EDGE, usual), span > max(_OUTLINE_EDGE, usual)
+
+    def lines(self) -> Map:
+        """Thin lines and specks, such as cracks and droplets, where the baseline has nothing as fine."""
+        thin = cv2.morphologyEx(smooth(self.now, 0.6), cv2.MORPH_BLACKHAT, square(_LINE_PX))
+        then, image = smooth(self.then, 0.6), self.overlay.reference.image
+        edges = spread(then, 3)
+        allowed = np.maximum(cv2.morphologyEx(then, cv2.MORPH_BLACKHAT, square(2 * _LINE_PX + 1)), edges)
+        # Any edge, however faint, may be a step whose side is a black line under another lamp.
+        if image.ndim == 3:
+            edges = spread(smooth(brightness(image[..., 2].copy()), 0.6), 3) + edges
+        steps = np.maximum(edges - np.float32(_EDGE_OVER_USUAL * np.median(edges[::7, ::7])), 0)
+        return thin - self.overlay.bounds(_CONTRAST_GAIN * allowed + _STEP_GAIN * steps)[1]
+
+    def vanished(self) -> Map:
+        """Detail that is gone, or covered."""
+        least, _ = self.overlay.bounds(spread(self.small_then, 5))
+        return smooth(least * ~widened(~self.shared, 2) - _CONTRAST_LOSS * spread(self.small, 7), 1)
+
+    def spots(self) -> tuple[Map, Map]:
+        """Closed patches darker than all around them, and those that are brighter and too sharp for glare."""
+        outlets = ~self.shared | self.edges
+        # A patch only in the ratio is one that the baseline had: a shadow or a glint that has gone.
+        landscapes = smooth(self.ratio, 1), smooth(self.small, 1)
+        dark, bright = (np.minimum(*(basins(sign * each, outlets) for each in landscapes)) for sign in (1, -1))
+        return dark, np.minimum(bright, 1.5 * spread(bright, 5))
+
+    def deep(self) -> Map:
+        """Brightness beyond any that the baseline has nearby. Beside a part, where shade falls, it counts half."""
+        lit = self.small - broad(self.ratio, self.shared, 2.0)
+        excess = basins(-smooth(np.maximum(np.maximum(self.low - lit, lit - self.high), 0), 0.7), ~self.shared)
+        _, labels, boxes, _ = cv2.connectedComponentsWithStats(self.strong_edges.view(np.uint8))
+        outlines = (boxes[:, 2:4].max(axis=1) > _OUTLINE_PX)[labels] & self.strong_edges
+        return np.where(widened(outlines, _SHADE_PX), excess / 2, excess)
+
+    def colour(self) -> Map:
+        """A hue that the baseline doesn't have nearby, however pale or deep glare and shade make it."""
+        excesses = []
+        for now, then in zip(hues(self.overlay.view.image), hues(self.overlay.reference.image), strict=True):
+            low, high = self.overlay.bounds(then)
+            middle = (low + high) / 2
+            now = now - broad(now - middle, self.shared & (high - low < _LEAST_EDGE), 0.5)
+            room = _SATURATION_CHANGE * np.maximum(np.abs(low), np.abs(high)) + (high - low) / 2
+            excesses.append(np.maximum(np.abs(now - middle) - room, 0))
+        excess = smooth(cv2.magnitude(*excesses), 1)
+        # Beside an edge, a strip may have been hidden from the baseline.
+        return np.where(self.edges & (self.overlay.slack_px > 1), cv2.erode(excess, square(5)), excess)

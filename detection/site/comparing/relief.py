@@ -1,0 +1,55 @@
+"""How a view's shape departs from its baseline's, in pixels of parallax."""
+
+import cv2
+import numpy as np
+
+from detection.site.comparing.light import broad
+from detection.site.comparing.look import Look
+from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, square, wholly, widened
+from detection.site.comparing.overlay import Overlay
+
+_LEAST_SLOPE, _LEAST_ROUNDNESS = 0.008, 0.08  # of brightness, in its weakest direction
+_DOUBT = 0.3  # of the baseline's relief nearby
+_FATTENING_PX = 9
+# A matcher that mistakes one like part for the next errs by more than this, but only over a small patch.
+_GROSS_PX, _GROSS_PATCH_PX = 2.0, 13
+
+
+class Relief:
+    """The cues of shape, at half the keyframe's size.
+
+    Attributes:
+        nearer_px: Its sign tells a bulge from a hollow.
+        even: Where the surface is evenly textured, so that its depth is precise.
+    """
+
+    def __init__(self, overlay: Overlay, shared: Mask, look: Look) -> None:
+        known = wholly((overlay.view.parallax_px > 0) & overlay.warp(overlay.reference.parallax_px > 0)) & shared
+        textured = _textured(look.now) & _textured(look.before) & known
+        gap = halved(overlay.view.surface_px - overlay.reference_px)
+        self._gap = (gap - broad(gap, textured, 1.0)) * known
+        self._then = smooth(halved(overlay.reference_px - overlay.flat_px), 1.5)
+        self._measured = widened(textured, 1)
+        self.even = (cv2.blur(textured.astype(np.float32), (7, 7)) > 0.5) & known & ~widened(look.edges, 2)
+        self.nearer_px = smooth(self._gap, 1.5)
+
+    def dents(self) -> Map:
+        """Slight hollows and bulges in an even surface."""
+        return np.abs(smooth(cv2.medianBlur(self._gap * self.even, 3), 2)) - _DOUBT * spread(self._then, 7)
+
+    def parts(self) -> Map:
+        """Anything that is nearer or farther than all that the baseline has around it."""
+        gap = self._gap * self._measured
+        gross = (np.abs(gap) > _GROSS_PX).view(np.uint8)
+        gap[gross > cv2.morphologyEx(gross, cv2.MORPH_OPEN, square(_GROSS_PATCH_PX))] = 0
+        now, window = self._then + gap, square(_FATTENING_PX)
+        beyond = now - np.clip(now, cv2.erode(self._then, window), cv2.dilate(self._then, window))
+        return np.abs(smooth(cv2.medianBlur(beyond, 5), 1.5))
+
+
+def _textured(values: Map) -> Mask:
+    """Tell, at half size, where there is texture in every direction. Along a mere edge, a matcher guesses."""
+    x, y = (cv2.Sobel(values, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    xx, xy, yy = (cv2.blur(halved(product), (3, 3)) for product in (x * x, x * y, y * y))
+    weaker = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
+    return (weaker > _LEAST_SLOPE**2) & (weaker > _LEAST_ROUNDNESS * (xx + yy))

@@ -68,7 +68,8 @@ class Crop:
 
         cut = to_rgb8(image[top : top + window[1], left : left + window[0]])
         photo = cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-        cv2.polylines(photo, outline, True, (255, 196, 0), 2, cv2.LINE_AA)
+        thickness = 1 if finding.outline_px else 2  # A thick outline would hide a thin crack.
+        cv2.polylines(photo, outline, True, (255, 196, 0), thickness, cv2.LINE_AA)
         if depth is None:
             return cls(_jpeg(photo), None)
         columns = left + ((np.arange(width) + 0.5) * window[0] / width).astype(int)

@@ -27,7 +27,6 @@ document.addEventListener("click", ({ target }) => {
       row.querySelector(".label a")?.click();
     }
   } else if (view && !link && target.closest(".photo, .enlarge")) {
-    const title = `${view.closest(".asset").dataset.asset}. ${view.querySelector("figcaption span").textContent}`;
-    enlarge(title, view.querySelector(".photo"));
+    enlarge(view.querySelector("figcaption span").textContent, view.querySelector(".photo"));
   }
 });

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 
 from detection.findings import Asset, Finding, Inspection, Problem
 from detection.reporting import page as page_module
@@ -84,7 +85,7 @@ def site(tmp_path_factory):
         asset("bay 0", "nothing found", m_per_px=0.0005),
         asset("bay 1", "defective", m_per_px=0.0012),
         asset("bay 2", "defective", Problem(cause="glare", reason="Glare.")),
-        asset("bay 3", "not inspected", Problem(cause="dark", reason="Too dark."), unseen_share=0.25),
+        asset("bay 3", "not inspected", Problem(cause="dark", reason="Too dark.", files=("1.png", "2.png")), unseen_share=0.25),
     )
     return write(tmp_path_factory.mktemp("site"), assets, findings, [Overview.of_image("bay 3", "1", IMAGE, unseen)])
 
@@ -101,6 +102,7 @@ def test_the_summary_names_assets_and_what_was_looked_for(open_page, site):
     )
     page.locator(".names").get_by_role("link", name="bay 3").click()
     assert "In 25% of its worst view" in page.inner_text(":target")
+    assert "2 files: 1.png, 2.png" in page.inner_text(":target")
 
 
 @pytest.mark.parametrize(
@@ -230,7 +232,7 @@ def test_a_large_report_comes_in_portions_and_keeps_every_photo(open_page, tmp_p
     for _ in range(2):
         page.locator("#defects + .more").click()
     page.click("#finding-450 a")
-    page.wait_for_function("document.querySelector('.view:target img').naturalWidth > 0")
+    expect(page.locator(".view:target img")).not_to_have_js_property("naturalWidth", 0, timeout=60_000)
     assert page.locator(".view:target .marker.chosen").is_visible()
     page.emulate_media(media="print")
     assert page.locator(".marker:visible").count() == 450

@@ -1,42 +1,41 @@
-"""Frames in which a defect could go unseen."""
+"""Whether a frame set can be inspected: each camera's image, the cameras against each other, and the rig."""
 
-import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from itertools import permutations
-from statistics import NormalDist
+from time import monotonic
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
 
 from detection.findings import Cause
+from detection.visibility import Quality, Visibility, judge_image
+from detection.visibility.survey import THUMBNAIL_SIDE_PX
 from stereo.capture import FrameSet
-from stereo.depth import RectifiedFrames, RectifiedPair, check_drift
+from stereo.capture.fitting import fit_rig
+from stereo.depth import Drift, Rectification, RectifiedFrames, RectifiedPair, check_drift
 from stereo.formats.images import Image, to_grey, to_uint8
 
-WORKING_SIDE_PX = 1280
-THUMBNAIL_SIDE_PX = 160
-SATURATED, BLACK = 250, 12
-FEATURE_LEVELS = 8
-MIN_FEATURE_SHARE = 0.003
-MIN_LIKENESS = 0.8
-MIN_ROW_CONTRAST, MIN_ROW_LIKENESS = 0.3, 0.45
+__all__ = ["Checker", "Fault", "FreezeWatch", "Quality", "Sight", "same_view"]
 
-
-class Quality(BaseModel):
-    """Past any of these limits, a frame set is not inspected."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    min_brightness: float = Field(default=50, ge=0, le=255)
-    max_glare: float = Field(default=0.1, ge=0, le=1)
-    max_blur_px: float = Field(default=2.5, gt=0)
-    max_black: float = Field(default=0.6, ge=0, le=1)
-    max_covered: float = Field(default=0.15, ge=0, le=1)
+_MISFITS: dict[str, Cause] = {
+    "drifted": "drift",
+    "mismatched": "drift",  # As a hard knock leaves it.
+    "swapped": "swapped cameras",
+    "refocused": "rig mismatch",
+    "mirrored": "rig mismatch",
+}
+# Rows that differ by under this many levels are too alike to compare. Those of one scene correlate better than this.
+_LEAST_ROW_CONTRAST, _LEAST_ROW_LIKENESS = 0.3, 0.45
+# Parallax moves a detail by up to this share of the image from one camera to the next.
+_PARALLAX_SHARE = 0.1
+# A driver may hand over a frame twice, and a live stream passes over frames anyway: only a longer halt hides anything.
+FROZEN_AFTER_S = 1.0
+# The correlation of two thumbnails' fine detail falls to this when the view moves by half a percent.
+_SAME_VIEW_LIKENESS = 0.8
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,10 @@ class Sight:
     Attributes:
         fault: Why it can't be inspected, or None.
         image: The 8-bit image that shows the fault, or None without one.
-        unseen: Where a defect could not have been seen. A small mask, to be stretched over the reference image.
-        unseen_share: The share of the view that the mask marks.
+        unseen: Where a defect could not have been seen. A small mask, to be stretched over the reference image, which
+            is rectified if there is a rig.
+        unseen_share: The share of the reference camera's view that the mask marks.
+        distance_m: The median depth of the corners that the rig was checked by, if there were any.
         thumbnail: The reference camera's view, for `same_view`.
         checksums: Of each camera's image, for `FreezeWatch`.
     """
@@ -64,9 +65,9 @@ class Sight:
     image: Image | None
     unseen: NDArray[np.bool_]
     unseen_share: float
+    distance_m: float | None
     thumbnail: NDArray[np.uint8]
     checksums: Mapping[str, int]
-    distance_m: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,29 +78,90 @@ class Checker:
 
     def __call__(self, frames: FrameSet, rectified: RectifiedFrames | None) -> Sight:
         """Without `rectified`, only the first camera is judged."""
-        names = [next(iter(frames))]
+        names, bit_depth = [next(iter(frames))], frames.bit_depth
         if rectified is not None:
-            names = [rectified.pair.rectification.names[0], *(p.rectification.names[1] for p in rectified.to_match)]
-        glances = {name: Glance.at(to_uint8(to_grey(frames[name]), frames.info[name].bit_depth)) for name in names}
-        fault, image = None, None
-        if found := find_fault(glances, self.limits):
-            name, cause, account = found
-            fault, image = Fault(cause, f"Camera {name!r} {account}."), glances[name].grey
-        elif rectified is not None and (drift := find_drift(rectified)):
-            fault, image = Fault("drift", drift), glances[names[0]].grey
-        thumbnail = glances[names[0]].thumbnail
+            geometry = rectified.pair.rectification
+            names = [geometry.names[0], *(pair.rectification.names[1] for pair in rectified.to_match)]
+            frames = fit_rig(geometry.raw, frames)[1]  # Mirrored back, as the rectified images are.
+        seen = {name: judge_image(frames[name], self.limits, bit_depth=bit_depth) for name in names}
+        reference = seen[names[0]]
+
+        culprit, fault = find_spoiled(seen, self.limits) or (names[0], None)
+        distance_m = None
+        if fault is None and rectified is not None:
+            drift = check_drift(rectified)
+            fault, distance_m = _misfit(drift, rectified.pair), drift.distance_m
         return Sight(
             fault=fault,
-            image=image,
-            unseen=np.full(thumbnail.shape, fault is not None),
-            unseen_share=float(fault is not None),
-            thumbnail=thumbnail,
-            checksums={name: zlib.crc32(np.ascontiguousarray(one.grey).data) for name, one in glances.items()},
+            image=None if fault is None else to_uint8(frames[culprit], bit_depth),
+            unseen=reference.unseen if rectified is None else _rectified(reference.unseen, geometry),
+            unseen_share=np.count_nonzero(reference.unseen) / reference.unseen.size,
+            distance_m=distance_m,
+            thumbnail=reference.thumbnail,
+            checksums={name: zlib.crc32(one.thumbnail.data) for name, one in seen.items()},
         )
 
 
-# A driver may hand over a frame twice, and a live stream passes over frames anyway: only a longer halt hides anything.
-FROZEN_AFTER_S = 1.0
+def find_spoiled(seen: Mapping[str, Visibility], limits: Quality) -> tuple[str, Fault] | None:
+    """Name the first camera whose image is too poor, by itself or beside the others'."""
+    for name, one in seen.items():
+        if one.flaw is not None:
+            return name, Fault(one.flaw.cause, f"Camera {name!r} {one.flaw.account}.")
+    for (name, one), (other_name, other) in permutations(seen.items(), 2):
+        if np.array_equal(one.thumbnail, other.thumbnail):
+            return other_name, Fault("dead camera", f"Camera {other_name!r} gives the very same image as {name!r}.")
+        if (share := _missed_share(one, other)) > limits.max_covered:
+            reason = f"Camera {name!r} misses {share:.0%} of the detail that {other_name!r} sees, as if partly covered."
+            return name, Fault("covered", reason)
+    return None
+
+
+def _missed_share(one: Visibility, other: Visibility) -> float:
+    """The share of the other camera's detail that has none near it in this one."""
+    side = 2 * int(_PARALLAX_SHARE * max(one.detailed.shape)) + 1
+    near = cv2.dilate(one.detailed.view(np.uint8), np.ones((side, side), np.uint8))
+    near = cv2.resize(near, other.detailed.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return np.count_nonzero(other.detailed & (near == 0)) / np.count_nonzero(other.detailed)
+
+
+def _misfit(drift: Drift, pair: RectifiedPair) -> Fault | None:
+    if drift.unfit:
+        return Fault(_MISFITS[drift.status], drift.reason)
+    # Cameras that show different things have no matching corners to be judged by.
+    if drift.distance_m is None and not _rows_agree(pair):
+        reason = "The cameras' images don't line up: one has been knocked, or the rig file isn't theirs."
+        return Fault("drift", f"{reason} Calibrate again.")
+    return None
+
+
+def _rows_agree(pair: RectifiedPair) -> bool:
+    """Whether the edges that run along the baseline lie on the same rows of both images, or are too faint to tell."""
+    geometry, profiles = pair.rectification, []
+    scale = THUMBNAIL_SIDE_PX / max(geometry.camera.image_size)
+    for name, image in zip(geometry.names, (pair.first, pair.second), strict=True):
+        grey, valid = (
+            cv2.resize(geometry.to_matcher(plane), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA).astype(float)
+            for plane in (to_uint8(to_grey(image)), geometry.valid(name).view(np.uint8) * np.uint8(255))
+        )
+        profiles.append((np.diff(grey, axis=0) * (valid[1:] == 255) * (valid[:-1] == 255)).mean(axis=1))
+    return bool(min(map(np.std, profiles)) < _LEAST_ROW_CONTRAST or np.corrcoef(profiles)[0, 1] > _LEAST_ROW_LIKENESS)
+
+
+def _rectified(mask: NDArray[np.bool_], geometry: Rectification) -> NDArray[np.bool_]:
+    if not mask.any():
+        return mask
+    raw_cells = _raw_cells(geometry, mask.shape)
+    return np.asarray(cv2.remap(mask.view(np.uint8), raw_cells[0], raw_cells[1], cv2.INTER_NEAREST)).view(bool)
+
+
+@lru_cache(maxsize=4)
+def _raw_cells(geometry: Rectification, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """(2, rows, columns): for each cell of a grid over the rectified image, its x and y in that over the raw one."""
+    name, cells = geometry.names[0], np.array(shape[::-1])
+    middles = np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1) + 0.5
+    raw = geometry.to_raw(name, middles / cells * geometry.camera.image_size - 0.5)
+    raw_cells = (raw + 0.5) / geometry.raw[name].image_size * cells - 0.5
+    return np.ascontiguousarray(np.nan_to_num(raw_cells, nan=-1).transpose(2, 0, 1), np.float32)
 
 
 class FreezeWatch:
@@ -119,109 +181,12 @@ class FreezeWatch:
             return None
         repeating = [name for name, checksum in sight.checksums.items() if checksum == self._checksums.get(name)]
         if not repeating:
-            self._checksums, self._changed_s = sight.checksums, time.monotonic()
+            self._checksums, self._changed_s = sight.checksums, monotonic()
         elif len(repeating) < len(sight.checksums):
             return Fault("dead camera", f"Camera {repeating[0]!r} repeats an earlier image.")
-        elif self._live and time.monotonic() - self._changed_s > FROZEN_AFTER_S:
+        elif self._live and monotonic() - self._changed_s > FROZEN_AFTER_S:
             return Fault("dead camera", "The picture is frozen: every camera repeats an earlier image.")
         return None
-
-
-@dataclass(frozen=True, eq=False)
-class Glance:
-    """One camera's image, reduced to what judging it needs."""
-
-    grey: NDArray[np.uint8]
-    thumbnail: NDArray[np.uint8]
-
-    @classmethod
-    def at(cls, grey: NDArray[np.uint8]) -> "Glance":
-        working = _shrunk(grey, -(-max(grey.shape) // WORKING_SIDE_PX))
-        return cls(working, _shrunk(working, round(max(working.shape) / THUMBNAIL_SIDE_PX)))
-
-    @cached_property
-    def features(self) -> NDArray[np.bool_]:
-        """Where the thumbnail shows any structure."""
-        return cv2.morphologyEx(self.thumbnail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > FEATURE_LEVELS
-
-    @cached_property
-    def blur_px(self) -> float:
-        """The standard deviation of the blur on the strongest edges, along the worse axis."""
-        return max(_blur_along_rows(self.grey[::8]), _blur_along_rows(np.ascontiguousarray(self.grey[:, ::8].T)))
-
-
-def _shrunk(grey: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
-    if factor <= 1 or min(grey.shape) < factor:
-        return grey
-    height, width = np.array(grey.shape) // factor
-    whole = grey[: height * factor, : width * factor]
-    return np.asarray(cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
-
-
-def _blur_along_rows(rows: NDArray[np.uint8]) -> float:
-    """Across a step blurred by sigma, two pixels span the share 2 Phi(1 / sigma) - 1 of its height."""
-    if rows.shape[1] <= 16:
-        return 0.0
-    fine = _mean_of_highest(cv2.absdiff(rows[:, 2:], rows[:, :-2]), 0.002)
-    coarse = _mean_of_highest(cv2.absdiff(rows[:, 16:], rows[:, :-16]), 0.008)
-    return 1 / NormalDist().inv_cdf((1 + min(max(fine, 0.01) / max(coarse, 0.01), 0.99)) / 2)
-
-
-def _mean_of_highest(levels: cv2.typing.MatLike, share: float) -> float:
-    wanted = share * levels.size
-    at_least = np.cumsum(cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel()[::-1])
-    return float(np.minimum(at_least[:-1], wanted).sum() / wanted)
-
-
-def find_fault(glances: Mapping[str, Glance], limits: Quality) -> tuple[str, Cause, str] | None:
-    """Give the first camera whose image can't be inspected, with the cause and an account of it."""
-    for name, glance in glances.items():
-        brightness = _mean_of_highest(glance.thumbnail, 0.05)
-        if brightness < limits.min_brightness:
-            return name, "dark", f"is too dark: its brightest parts reach {brightness:.0f} of 255"
-        if (glare := np.mean(glance.thumbnail >= SATURATED)) > limits.max_glare:
-            return name, "glare", f"has glare over {glare:.0%} of its image"
-        if glance.features.mean() < MIN_FEATURE_SHARE:
-            return name, "covered", "shows no detail at all, as if covered"
-        if (black := np.mean(glance.thumbnail <= BLACK)) > limits.max_black:
-            return name, "covered", f"is black over {black:.0%} of its image, as if partly covered"
-        if glance.blur_px > limits.max_blur_px:
-            return name, "blurred", f"is blurred by {glance.blur_px:.1f} pixels"
-    for (name, glance), (other, others_glance) in permutations(glances.items(), 2):
-        if np.array_equal(glance.thumbnail, others_glance.thumbnail):
-            return other, "dead camera", f"gives the very same image as {name!r}"
-        if (hidden := _hidden_share(glance, others_glance)) > limits.max_covered:
-            return name, "covered", f"misses {hidden:.0%} of the detail that {other!r} sees, as if partly covered"
-    return None
-
-
-def _hidden_share(glance: Glance, other: Glance) -> float:
-    """The share of the other camera's detail that has none near it in this one. Parallax sets what is near."""
-    reach = max(glance.thumbnail.shape) // 10
-    near = cv2.dilate(glance.features.astype(np.uint8), np.ones((2 * reach + 1, 2 * reach + 1), np.uint8))
-    near = cv2.resize(near, other.thumbnail.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    return float(np.mean(near[other.features] == 0))
-
-
-def find_drift(rectified: RectifiedFrames) -> str | None:
-    """Say how the rig has lost its calibration, if it has."""
-    drift = check_drift(rectified)
-    if drift.unfit:
-        return f"Camera {drift.reason}"
-    # A large turn leaves too few matching corners to measure it by.
-    if drift.status == "unknown" and not _rows_agree(rectified.pair):
-        return "The cameras' images don't line up: one has been knocked, or the rig file isn't theirs. Calibrate again."
-    return None
-
-
-def _rows_agree(pair: RectifiedPair) -> bool:
-    """Whether the edges that run along the baseline lie on the same rows of both images, or are too faint to tell."""
-    geometry, profiles = pair.rectification, []
-    for name, image in zip(geometry.names, (pair.first, pair.second), strict=True):
-        grey = Glance.at(geometry.to_matcher(to_uint8(to_grey(image)))).thumbnail
-        valid = Glance.at(geometry.to_matcher(geometry.valid(name).view(np.uint8) * np.uint8(255))).thumbnail == 255
-        profiles.append((np.diff(grey.astype(float), axis=0) * valid[1:] * valid[:-1]).mean(axis=1))
-    return bool(min(map(np.std, profiles)) < MIN_ROW_CONTRAST or np.corrcoef(profiles)[0, 1] > MIN_ROW_LIKENESS)
 
 
 def same_view(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
@@ -229,4 +194,4 @@ def same_view(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
     if first.shape != second.shape:
         return False
     a, b = (image.astype(np.float32) - cv2.blur(image.astype(np.float32), (5, 5)) for image in (first, second))
-    return bool((a * b).sum() >= MIN_LIKENESS * np.sqrt((a * a).sum() * (b * b).sum()))
+    return bool((a * b).sum() >= _SAME_VIEW_LIKENESS * np.sqrt((a * a).sum() * (b * b).sum()))

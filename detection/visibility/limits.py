@@ -21,7 +21,7 @@ class Quality(BaseModel):
     min_brightness: float = Field(default=60, ge=0, le=255)
     max_dark: float = Field(default=0.25, ge=0, le=1)
     max_haze: float = Field(default=0.35, ge=0, le=1)
-    max_glare: float = Field(default=0.05, ge=0, le=1)
+    max_glare: float = Field(default=0.06, ge=0, le=1)
     max_blur_px: float = Field(default=1.5, gt=0)
     max_black: float = Field(default=0.5, ge=0, le=1)
     max_covered: float = Field(default=0.15, ge=0, le=1)

@@ -7,12 +7,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.visibility.grain import Edges, Grey, Plane, noise_of
+from detection.visibility.lines import Edges, Grey, Plane, noise_of
 from stereo.formats.images import Image, to_grey, to_uint8
 
 WORKING_SIDE_PX = 1280
 THUMBNAIL_SIDE_PX = 160
+BLACK = 64
+"""Up to this level a thing looks black."""
 _LEAST_SIDE_PX = 48
+# More detail than this is structure, and not shading. A view with less than this weight of things is a bare surface.
+_STRUCTURE_LEVELS, _LEAST_THINGS = 6, 0.015
 
 # Windows, in the thumbnail's pixels. A dark patch narrower than the first is a black thing, and not a shadow.
 _LIGHT_WINDOW, _BLACK_WINDOW = 25, 41
@@ -76,6 +80,14 @@ class Survey:
             noise=max(0.0, noise - grain / _GRAIN_PER_NOISE),
             edges=(Edges.along_rows(working), Edges.along_columns(working)),
         )
+
+    @cached_property
+    def detailed(self) -> NDArray[np.bool_]:
+        return self.detail > _STRUCTURE_LEVELS
+
+    @property
+    def is_bare(self) -> bool:
+        return bool(self.things.mean() < _LEAST_THINGS)
 
     @cached_property
     def things(self) -> Plane:

@@ -20,7 +20,8 @@ _SMOOTHEST_SHARE, _SMOOTHEST_BIAS = 0.08, 0.76
 _CLIPPED_WITHIN = 8
 
 _LAGS_PX = (1, 2, 6)
-_STRONGEST_SHARE = 0.05
+# Runs are ranked mostly by their short differences, so that the sharpest edges count and not the boldest.
+_STRONGEST_SHARE, _FAR_WEIGHT = 0.03, 0.15
 _SIGMAS_PX = np.linspace(12, 0.2, 120)
 
 
@@ -74,10 +75,12 @@ class Edges:
     Attributes:
         fine: The growth from one pixel apart to two.
         coarse: The growth from one to six.
+        strength: Ranks the runs. It weighs one and two alike, so that the choice doesn't favour noise that looks fine.
     """
 
     fine: Plane
     coarse: Plane
+    strength: Plane
 
     @classmethod
     def along_rows(cls, grey: Grey) -> "Edges":
@@ -97,11 +100,10 @@ class Edges:
             _runs(np.square(cv2.absdiff(rows[:, lag : lag + length], rows[:, :length]), dtype=np.float32))
             for lag in _LAGS_PX
         )
-        return cls(middle - near, far - near)
+        return cls(middle - near, far - near, near + middle + np.float32(_FAR_WEIGHT) * far)
 
     @property
     def blur_px(self) -> float:
         """The blur of the strongest edges."""
-        strength = self.fine + self.coarse * _STEP_SHARPNESS[0]
-        strongest = strength >= quantile(strength, 1 - _STRONGEST_SHARE)
+        strongest = self.strength >= quantile(self.strength, 1 - _STRONGEST_SHARE)
         return float(blur_from(self.fine[strongest].sum(), self.coarse[strongest].sum()))

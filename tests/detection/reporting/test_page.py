@@ -85,7 +85,12 @@ def site(tmp_path_factory):
         asset("bay 0", "nothing found", m_per_px=0.0005),
         asset("bay 1", "defective", m_per_px=0.0012),
         asset("bay 2", "defective", Problem(cause="glare", reason="Glare.")),
-        asset("bay 3", "not inspected", Problem(cause="dark", reason="Too dark.", files=("1.png", "2.png")), unseen_share=0.25),
+        asset(
+            "bay 3",
+            "not inspected",
+            Problem(cause="dark", reason="Too dark.", files=("1.png", "2.png")),
+            unseen_share=0.25,
+        ),
     )
     return write(tmp_path_factory.mktemp("site"), assets, findings, [Overview.of_image("bay 3", "1", IMAGE, unseen)])
 

@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import stereo
 from detection import Detector
 from detection.cli import app
-from detection.inspection import Inspection, find_recordings
+from detection.inspection import Inspection
 from stereo.formats.images import to_grey, to_rgb8
 
 
@@ -151,21 +153,55 @@ def test_other_settings_or_fewer_recordings_never_replace_a_report_unasked(run, 
     assert "already exists" in run("site").stderr
 
 
+def test_one_camera_needs_no_rig_and_takes_photos_of_any_size_and_videos(run, wall, told, boxes, monkeypatch):
+    models = {"a.onnx": told(boxes(("crack", [20, 20, 60, 60]))), "b.onnx": told(boxes(("dent", [90, 90, 120, 120])))}
+    for name in models:
+        Path(name).write_text(name)
+    monkeypatch.setattr(Detector, "load", lambda path: models[Path(path).name])
+    photo = wall().seen_from()["left"]
+    stereo.write_image("pole/DJI_1.jpg", photo)
+    stereo.write_image("pole/DJI_2.png", photo[:300, :200].copy())
+    stereo.write_image("pole/DJI_3.png", photo // 20)
+    video = cv2.VideoWriter("flight.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (480, 360))
+    for _ in range(3):
+        video.write(to_rgb8(photo))
+    video.release()
+
+    def inspect(source):
+        arguments = ["inspect", source, "--model", "a.onnx", "--model", "b.onnx", "-o", "out", "--overwrite"]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+    result = inspect("pole")
+    assert (result.exit_code, found().measured, found().assets[0].frames_inspected) == (3, False, 2)
+    assert [(one.label, one.distance_m) for one in found().findings] == [("crack", None), ("dent", None)] * 2
+    assert "pole, crack, at pixel (40, 40) of frame" in result.stdout
+    assert (inspect("flight.avi").exit_code, [one.frames_seen for one in found().findings]) == (0, [3, 3])
+
+
 @pytest.mark.parametrize(
-    ("files", "recordings"),
+    ("arguments", "words"),
     [
-        ("left/1.png right/1.png", ["."]),
-        ("01/left.png 01/right.png 02/left.png 02/right.png", ["."]),
-        ("a/left.png a/right.png b/left.png b/right.png .trash/left.png", ["a", "b"]),
-        ("1/left/1.png 1/right/1.png 2/left/1.png 2/right/1.png", ["1", "2"]),
-        ("x/a/l1.png x/a/r1.png y/a/l1.png y/a/r1.png y/notes/a.txt out/findings.json", ["x/a", "y/a", "y/notes"]),
+        ("--rig rig.json", "give --model, --shape or both"),
+        ("--shape 5mm", "--shape needs --rig"),
+        ("--rig rig.json --shape 5", "Give a number and a unit"),
+        ("--model m --webhook-token t", "--webhook-token needs --webhook"),
+        ("--model m --spool s", "--spool needs --mqtt or --webhook"),
     ],
 )
-def test_an_archive_is_told_from_a_recording(tmp_path, files, recordings):
-    for file in files.split():
-        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / file).touch()
-    assert find_recordings(tmp_path, ("left", "right")) == [tmp_path / name for name in recordings]
+def test_options_that_make_no_sense_together_are_refused(arguments, words):
+    result = CliRunner().invoke(app, ["inspect", "photos", "-o", "out", *arguments.split()])
+    assert (result.exit_code, words in result.stderr) == (2, True)
+
+
+def test_a_few_frames_keep_the_recordings_name_and_poses(run, faulty):
+    save("cabinet 12", faulty.frames, faulty.frames)
+    key, shifted = next(iter(stereo.Recording("cabinet 12"))).key, np.eye(4)
+    shifted[0, 3] = 5
+    Path("cabinet 12/poses.json").write_text(json.dumps({"version": 1, "asset_from_rig": {key: shifted.tolist()}}))
+    assert run("cabinet 12", "--frames", "1").exit_code == 0
+    finding = found().findings[0]
+    assert (finding.asset, finding.recording, finding.frames_seen) == ("cabinet 12", "cabinet 12", 1)
+    assert finding.position_in_asset_m - finding.position_in_rig_m == pytest.approx([5, 0, 0])
 
 
 def test_an_absent_cluster_is_named_at_once(run, sound):

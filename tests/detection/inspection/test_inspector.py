@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import threading
@@ -82,38 +83,47 @@ def test_an_unmeasurable_defect_is_still_reported(faulty, estimator):
     assert (finding.method, finding.position_in_rig_m) == ("unmeasurable", None)
 
 
-def turned(image, pitch_deg=0.0, roll_deg=0.0):
-    matrix = cv2.getRotationMatrix2D((280, 210), roll_deg, 1)
-    matrix[1, 2] += 605 * np.radians(pitch_deg)
-    return cv2.warpAffine(image, matrix, image.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+def test_a_spoiled_frame_never_reaches_the_detector(sound, estimator, darkened):
+    result = Inspector(estimator, lambda image: pytest.fail("detected"))(darkened(sound.frames))
+    assert (result.problem.cause, result.findings) == ("dark", ())
 
 
-def half_covered(image):
-    shade = ((220 - np.arange(len(image))) / 40).clip(0, 1)[:, None, None]
-    return (image * (1 - shade) + 80 * shade).astype(np.uint8)
+def test_depth_is_measured_once_for_all_who_need_it(wall, wall_estimator, boxes):
+    given = []
+
+    def detector(depth):
+        given.append(depth)
+        return boxes(("dent", [200, 200, 240, 240]))
+
+    detector.needs_depth = True
+    inspector = Inspector(wall_estimator, [detector, detector])
+    result = inspector(wall().seen_from())
+    assert given[0] is given[1] is result.depth is inspector.whole_depth(result)
+    with pytest.raises(stereo.InputError, match="Give a rig"):
+        Inspector(None, detector)
 
 
-FAULTS = {
-    "dark": ("dark", lambda image: image // 6),
-    "black": ("dark", np.zeros_like),
-    "defocused": ("blurred", lambda image: cv2.GaussianBlur(image, (0, 0), 4)),
-    "shaken": ("blurred", lambda image: cv2.blur(image, (1, 15))),
-    "capped": ("covered", lambda image: np.random.default_rng(0).normal(90, 3, image.shape).astype(np.uint8)),
-    "half covered": ("covered", half_covered),
-    "glare": ("glare", lambda image: cv2.circle(image.copy(), (280, 210), 110, (255, 255, 255), -1)),
-    "pitched": ("drift", lambda image: turned(image, pitch_deg=0.2)),
-    "rolled": ("drift", lambda image: turned(image, roll_deg=0.3)),
-    "knocked": ("drift", lambda image: turned(image, pitch_deg=7)),
-}
+def test_an_inspector_pickles_after_use(wall, wall_estimator, told, boxes):
+    frames, rules = wall().tagged(12, 120).seen_from(), Rules(tags={"assets": {12: "12"}})
+    inspector = Inspector(wall_estimator, told(boxes(("dent", [200, 200, 240, 240]))), rules)
+    [finding] = inspector(frames).findings
+    [again] = pickle.loads(pickle.dumps(inspector))(frames).findings
+    assert (again.id, again.asset) == (finding.id, "12")
+    assert again.position_in_asset_m == pytest.approx([0.2, 0.2, 0], abs=0.004)
 
 
-@pytest.mark.parametrize("camera", ["left", "right"])
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_spoiled_frame_is_not_inspected(sound, estimator, oracle, fault, camera):
-    cause, spoil = FAULTS[fault]
-    problem = Inspector(estimator, oracle)(sound.frames | {camera: spoil(sound.frames[camera])}).problem
-    assert problem.cause == cause
-    assert cause == "drift" or camera in problem.reason
+def test_a_source_may_refill_its_arrays(wall):
+    row = wall()
+    photos = [row.seen_from(50 * stop)["left"] for stop in range(8)]
+
+    def refilled():
+        buffer = np.empty_like(photos[0])
+        for photo in photos:
+            buffer[:] = photo
+            yield {"camera": buffer}
+
+    results = list(Inspector(None, lambda image: Detections.empty()).stream(refilled()))
+    assert all((result.image == photo).all() for result, photo in zip(results, photos, strict=True))
 
 
 def test_an_absent_doubled_or_frozen_camera_is_dead(sound, estimator, oracle, again):

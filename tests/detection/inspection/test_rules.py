@@ -60,6 +60,8 @@ def test_a_class_takes_from_the_default_what_it_leaves_out(load, saved):
         ("[tags]\ndictionary = '4x4'\nassets = {1 = 'a'}", "not an ArUco dictionary"),
         ("[tags]\nassets = {1 = 'a', 2 = 'a'}", "one tag only"),
         ("version = 2", "version"),
+        ("expect = {insulator = 0}", "expect.insulator"),
+        ("[default]\nexpect = {insulator = 3}", "above the first table"),
         (TEXT.encode("utf-16"), "UTF-8"),
         ("a = " + "[" * 5000, "not a TOML file"),
     ],
@@ -84,6 +86,13 @@ def test_doubt_never_hides_a_defect_whose_true_size_is_within_limits(size_mm, in
     if size_mm + interval_mm < 9.99 or size_mm - interval_mm > 50.01:
         assert not rule.admits_size(place)
     assert rule.admits_size(Place(method="unmeasurable"))
+
+
+def test_a_size_limit_minds_the_length_of_a_bent_outline():
+    sizes = {"size_m": np.array([0.115, 0.058]), "size_interval_m": np.full(2, 0.002)}
+    bent = Place(method="surface", **sizes, length_m=0.161, length_interval_m=0.003)
+    assert Rules(default={"min_size": "150mm"}).default.admits_size(bent)
+    assert not Rules(default={"max_size": "150mm"}).default.admits_size(bent)
 
 
 @pytest.mark.parametrize(

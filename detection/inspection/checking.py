@@ -16,6 +16,7 @@ from detection.views import View
 from stereo.capture import FrameSet
 from stereo.depth import DepthEstimator, RectifiedFrames
 from stereo.formats.images import Image, check_image, to_grey, to_uint8
+from stereo.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,6 +72,8 @@ def check(
     Args:
         keep_colour: Whether a detector may look at the colour of every camera, and not only of the first.
     """
+    if not frames:
+        raise InputError(f"Frame set {frames.key} holds no image. Give one for each camera.")
     rectified = None
     if estimator is None:
         image = frames[next(iter(frames))]

@@ -36,7 +36,10 @@ def test_every_viewpoint_with_a_finding_is_kept_and_a_few_in_3d(survey, wall, to
 def test_what_comes_and_goes_stays_on_a_photo_that_shows_it(survey, wall, told, boxes):
     bird, rag, dent = (("bird", [60, 60, 99, 99]), ("rag", [200, 60, 240, 99]), ("dent", [300, 200, 340, 240]))
     still, answers = wall(), [boxes(bird, dent), boxes(dent), boxes(rag, dent)]
-    assert shown(survey([still.seen_from() for _ in answers], told(answers))) == [("0", ["bird"]), ("2", ["dent", "rag"])]
+    assert shown(survey([still.seen_from() for _ in answers], told(answers))) == [
+        ("0", ["bird"]),
+        ("2", ["dent", "rag"]),
+    ]
 
 
 def test_a_finding_confirmed_after_a_move_is_shown_from_there(survey, wall, told, boxes):

@@ -24,7 +24,11 @@ def causes(asset):
 
 def test_named_classes_earn_only_nothing_found_and_say_what_was_looked_for(inspect_wall, wall):
     [asset] = inspect_wall([wall().seen_from()], asset="bay").assets
-    assert (asset.status, asset.looked_for, asset.other_defects_looked_for) == ("nothing found", ("crack", "dent"), False)
+    assert (asset.status, asset.looked_for, asset.other_defects_looked_for) == (
+        "nothing found",
+        ("crack", "dent"),
+        False,
+    )
     assert asset.m_per_px == pytest.approx(0.002, rel=0.02)
     assert str(asset) == "bay: nothing found. Looked only for crack, dent, at 2 mm a pixel."
 
@@ -40,16 +44,27 @@ def test_clean_takes_a_detector_that_can_report_the_unknown(inspect_wall, wall, 
 def test_a_refusal_stands_against_a_pass_and_leaves_other_detectors_findings(inspect_wall, wall, told, boxes):
     refusing = told(boxes(("crack", [20, 20, 60, 60]), refusal="This is no cabinet."))
     [asset] = inspect_wall([wall().seen_from()], [refusing, told(scope=GOOD_PHOTOS)]).assets
-    assert (asset.status, asset.problems[0].reason, asset.frames_inspected) == ("not inspected", "This is no cabinet.", 0)
+    assert (asset.status, asset.problems[0].reason, asset.frames_inspected) == (
+        "not inspected",
+        "This is no cabinet.",
+        0,
+    )
     inspection = inspect_wall([wall().seen_from()], [refusing, told(boxes(("anomaly", BOX)), GOOD_PHOTOS)])
     assert ([one.label for one in inspection.findings], inspection.complete) == (["anomaly"], False)
 
 
 @pytest.mark.parametrize(
     ("share", "needs_depth", "status"),
-    [(0.1, False, "nothing found"), (0.3, False, "not inspected"), (0.3, True, "nothing found"), (0.4, True, "not inspected")],
+    [
+        (0.1, False, "nothing found"),
+        (0.3, False, "not inspected"),
+        (0.3, True, "nothing found"),
+        (0.4, True, "not inspected"),
+    ],
 )
-def test_a_detector_must_judge_most_of_what_both_cameras_see(inspect_wall, wall, told, boxes, share, needs_depth, status):
+def test_a_detector_must_judge_most_of_what_both_cameras_see(
+    inspect_wall, wall, told, boxes, share, needs_depth, status
+):
     unseen = np.tile(np.arange(480) < share * 480, (360, 1))
     detector = told(boxes(unseen=unseen), Scope(classes=("hollow",), needs_depth=needs_depth))
     [asset] = inspect_wall([wall().seen_from()], detector).assets
@@ -93,7 +108,10 @@ def test_a_spoiled_frame_counts_against_the_tag_that_it_shows(inspect_wall, row)
 def test_a_spoiled_frame_without_a_tag_counts_against_the_assets_before_and_after(inspect_wall, row):
     black = {name: np.zeros((360, 480), np.uint8) for name in ("left", "right")}
     inspection = inspect_wall([row.seen_from(0), black, black, row.seen_from(700)], rules=TAGS)
-    assert [(asset.name, [one.frames for one in asset.problems]) for asset in inspection.assets] == [("12", [2]), ("13", [2])]
+    assert [(asset.name, [one.frames for one in asset.problems]) for asset in inspection.assets] == [
+        ("12", [2]),
+        ("13", [2]),
+    ]
 
 
 @pytest.mark.parametrize("place", [(440, 120), (40, 250), (330, 325)])

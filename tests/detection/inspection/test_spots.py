@@ -51,7 +51,9 @@ def test_a_class_names_an_anomaly_and_takes_its_outline(look, told, boxes):
 
 def test_a_class_that_its_rule_rejects_hides_nothing_else(look, boxes):
     rules = Rules(classes={"crack": {"severity": "critical", "max_size": "5cm"}})
-    assert [one.label for one in look(lambda image: boxes(("crack", BOX), ("dent", SHIFTED)), rules).findings] == ["dent"]
+    assert [one.label for one in look(lambda image: boxes(("crack", BOX), ("dent", SHIFTED)), rules).findings] == [
+        "dent"
+    ]
 
 
 def test_outlines_that_do_not_touch_are_two_things(look, boxes):

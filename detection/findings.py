@@ -53,7 +53,7 @@ Cause = Literal[
 ]
 
 
-def _with_interval(value: float, interval: float | None) -> str:
+def with_interval(value: float, interval: float | None) -> str:
     """Print as many decimals as show the interval's first digit, or two digits if that is a 1."""
     if not interval:
         return f"{value:.4g}"
@@ -62,7 +62,7 @@ def _with_interval(value: float, interval: float | None) -> str:
 
 
 def _in_mm(value_m: float, interval_m: float | None) -> str:
-    return _with_interval(1000 * value_m, interval_m and 1000 * interval_m)
+    return with_interval(1000 * value_m, interval_m and 1000 * interval_m)
 
 
 @documented
@@ -99,7 +99,7 @@ class Finding(Place):
         if self.distance_m is None or self.size_m is None or self.size_interval_m is None:
             x, y = self.xyxy.reshape(2, 2).mean(axis=0)
             return ", ".join([*parts, f"at pixel ({x:.0f}, {y:.0f}) of frame {self.frame}", "not measured"])
-        parts.append(f"{_with_interval(self.distance_m, self.distance_interval_m)} m away")
+        parts.append(f"{with_interval(self.distance_m, self.distance_interval_m)} m away")
         if self.length_m is not None and self.width_m is not None:
             parts.append(f"{_in_mm(self.length_m, self.length_interval_m)} mm long")
             parts.append(f"{_in_mm(self.width_m, self.width_interval_m)} mm wide")

@@ -1,13 +1,12 @@
 """Recordings on disk: finding them in an archive, naming them, and noticing when they change."""
 
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from detection.findings import stable_id, storable
+from detection.reporting.page import PICTURES_FOLDER
 from stereo.capture.layouts import find_layout, layout_from_patterns
 from stereo.capture.naming import natural_order
 from stereo.capture.origin import Inventory
@@ -16,6 +15,7 @@ from stereo.support.claims import WORK_SUFFIX
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
+PROGRESS_FOLDER = "progress"
 MAX_NESTING = 32
 """A folder this far down is listed as one recording, which accounts for whatever lies below it."""
 
@@ -83,25 +83,15 @@ def _is_folder(entry: Path) -> bool:
 
 def _holds_only_output(folder: Path) -> bool:
     """Whether a folder is a report or a part of one, with none of the user's photos in it."""
-    has_report = any(os.path.lexists(folder / name) for name in ("findings.json", "progress", WORK_SUFFIX))
-    is_part = folder.name == "progress" or (folder.name in ("clouds", "pictures") and _report_in(folder.parent))
-    return bool(has_report or is_part) and all(map(is_report_picture, Inventory(folder).kinds))
-
-
-def _report_in(folder: Path) -> Path | None:
-    page = folder / "report.html"
-    return page if os.path.isfile(page) and os.path.isfile(folder / "findings.json") else None  # noqa: PTH113
+    has_report = any(os.path.lexists(folder / name) for name in ("findings.json", PROGRESS_FOLDER, WORK_SUFFIX))
+    beside_report = folder.name in ("clouds", PICTURES_FOLDER) and os.path.lexists(folder.parent / "findings.json")
+    may_be_ours = has_report or beside_report or folder.name == PROGRESS_FOLDER
+    return may_be_ours and all(map(is_report_picture, Inventory(folder).kinds))
 
 
 def is_report_picture(file: Path) -> bool:
-    """Whether a file is one of those that a large report keeps beside its page."""
-    page = _report_in(file.parents[1]) if file.parent.name == "pictures" else None
-    return page is not None and file.name in _pictures_of(page, page.stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=4)
-def _pictures_of(page: Path, _written_ns: int) -> set[str]:
-    return set(re.findall(r"pictures/([\w.-]+)", page.read_text("utf-8", "replace")))
+    """Whether a file is one of those that a large report keeps beside its page, named after their content."""
+    return file.match(f"{PICTURES_FOLDER}/{'[0-9a-f]' * 24}.jpg") and (file.parents[1] / "findings.json").exists()
 
 
 def name_recordings(recordings: Sequence[PathLike]) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from detection.findings import stable_id
 from detection.inference.detector import Detector, find_model_file
 from detection.inspection.inspector import Inspector
 from detection.inspection.rules import Rules
-from stereo.depth import DepthEstimator
+from stereo.depth import DepthEstimator, OnnxMatcher
 from stereo.geometry import Rig
 from stereo.support.files import PathLike
 
@@ -26,6 +26,7 @@ class InspectorRecipe:
         rig: None for one camera.
         model: What `Detector.load` takes, or a function that returns a detector; or a list of these.
         min_relief_m: Adds a `ShapeDetector`.
+        matcher: An ONNX network that matches in place of our matcher.
     """
 
     rig: PathLike | None
@@ -33,6 +34,7 @@ class InspectorRecipe:
     rules: Rules = field(default_factory=Rules)
     range_m: tuple[float | None, float | None] | None = None
     min_relief_m: float | None = None
+    matcher: PathLike | None = None
 
     @property
     def _models(self) -> list[Model]:
@@ -41,11 +43,12 @@ class InspectorRecipe:
     @property
     def files(self) -> list[PathLike]:
         """Those that it reads."""
-        files: list[PathLike] = [find_model_file(model) for model in self._models if not callable(model)]
-        return files if self.rig is None else [self.rig, *files]
+        models = [find_model_file(model) for model in self._models if not callable(model)]
+        return [file for file in (self.rig, self.matcher, *models) if file is not None]
 
     def build(self) -> Inspector:
-        estimator = None if self.rig is None else DepthEstimator(Rig.load(self.rig), self.range_m)
+        matcher = None if self.matcher is None else OnnxMatcher(self.matcher)
+        estimator = None if self.rig is None else DepthEstimator(Rig.load(self.rig), self.range_m, matcher=matcher)
         detectors = [model() if callable(model) else Detector.load(model) for model in self._models]
         if self.min_relief_m is not None:
             from detection.shape import ShapeDetector
@@ -56,22 +59,27 @@ class InspectorRecipe:
     def portable(self) -> "InspectorRecipe":
         """The same, with paths that hold in any working folder."""
         models = [model if callable(model) else Path(model).resolve() for model in self._models]
-        return replace(self, rig=self.rig and Path(self.rig).resolve(), model=models)
+        rig, matcher = (path and Path(path).resolve() for path in (self.rig, self.matcher))
+        return replace(self, rig=rig, model=models, matcher=matcher)
 
     def signature(self, rules: object = None) -> str:
-        """Changes with the rig, the rules, the range, and each model's file or its function's name.
+        """Changes with the rig, the rules, the range, the matcher, and each model's file or its function's name.
 
         Args:
             rules: Stands in for the settings that the rules change from their defaults.
         """
-        detectors = [*map(_model_signature, self._models), *([self.min_relief_m] if self.min_relief_m else [])]
+        optional = [self.min_relief_m, self.matcher and _digest(Path(self.matcher))]
+        parts = [*map(_model_signature, self._models), *filter(None, optional)]
         rules = rules or self.rules.model_dump(exclude_defaults=True)
-        return stable_id(self.rig and Path(self.rig).read_bytes(), *detectors, rules, self.range_m)
+        return stable_id(self.rig and Path(self.rig).read_bytes(), *parts, rules, self.range_m)
 
 
 def _model_signature(model: Model) -> str:
     if callable(model):
         return model.__qualname__ if isinstance(model, FunctionType | MethodType | type) else type(model).__qualname__
     file = find_model_file(model)
-    files = [part for part in (file, file.with_suffix(".bin")) if part.is_file()]
-    return hashlib.blake2b(b"".join(part.read_bytes() for part in files)).hexdigest()
+    return _digest(*(part for part in (file, file.with_suffix(".bin")) if part.is_file()))
+
+
+def _digest(*files: Path) -> str:
+    return hashlib.blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()

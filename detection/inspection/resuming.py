@@ -10,13 +10,12 @@ from typing import Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from detection.findings import Alert, stable_id
-from detection.inspection.folders import Snapshot
+from detection.inspection.folders import PROGRESS_FOLDER, Snapshot
 from detection.reporting.evidence import Evidence
 from stereo.support.files import PathLike, write_file
 
 logger = logging.getLogger(__name__)
 
-PROGRESS_FOLDER = "progress"
 # Enough of a recording's files to tell later whether it was added to or replaced.
 _SAMPLED_FILES = 32
 

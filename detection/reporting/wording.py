@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from detection.findings import Asset
-from detection.findings import _with_interval as with_interval
+from detection.findings import Asset, with_interval
 
 NO_BREAK, MINUS = "\N{NO-BREAK SPACE}", "\N{MINUS SIGN}"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, OverwriteFlag, parsed, show
+from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, MatcherOption, OverwriteFlag, parsed, show
 from stereo.cli.sources import SourceOptions, by_name, takes_source
 from stereo.support.files import is_taken, refuse_inputs
 from stereo.support.units import parse_length_m
@@ -37,6 +37,7 @@ def inspect(
     poses: Annotated[Path | None, typer.Option(help="A moving rig's poses. By default, FOLDER/poses.json.")] = None,
     near: Annotated[str | None, typer.Option(help="The least distance, such as 40cm. Found if left out.")] = None,
     far: Annotated[str | None, typer.Option(help="The greatest distance, such as 3m.")] = None,
+    matcher: MatcherOption = None,
     title: Annotated[str, typer.Option(help="The report's heading.")] = "Inspection report",
     mqtt: Annotated[
         str | None, typer.Option(metavar="URL", help="Send alerts to mqtts://HOST[:PORT][/PREFIX].")
@@ -62,7 +63,7 @@ def inspect(
     """
     if not model and shape is None:
         raise typer.BadParameter("Say what to look for: give --model, --shape or both.")
-    _need("--rig", rig, shape=shape, near=near, far=far, poses=poses, split=source.split)
+    _need("--rig", rig, shape=shape, near=near, far=far, matcher=matcher, poses=poses, split=source.split)
     _need("--mqtt", mqtt, mqtt_ca=mqtt_ca, mqtt_credentials=mqtt_credentials)
     _need("--webhook", webhook, webhook_ca=webhook_ca, webhook_token=webhook_token)
     _need("--mqtt or --webhook", mqtt or webhook, station=station, spool=spool)
@@ -75,7 +76,7 @@ def inspect(
     from stereo import Rig
 
     recipe = api.InspectorRecipe(
-        rig, model or [], api.Rules.load(rules) if rules else api.Rules(), range_m, min_relief_m
+        rig, model or [], api.Rules.load(rules) if rules else api.Rules(), range_m, min_relief_m, matcher
     )
     sinks: list[Any] = []
     if mqtt:

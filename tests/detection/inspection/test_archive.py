@@ -47,13 +47,14 @@ def inspect(save):
 def touch(folder, files):
     for file in files.split():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        (folder / file).write_text('<img src="pictures/1.jpg">' if file.endswith(".html") else "")
+        (folder / file).touch()
 
 
 def pairs(*folders):
     return " ".join(f"{folder}/{name}.png" for folder in folders for name in PAIR)
 
 
+PICTURE = f"pictures/{'0a' * 12}.jpg"
 DEEP = "/".join("abcdefghij")
 
 
@@ -71,7 +72,7 @@ DEEP = "/".join("abcdefghij")
         (f"{pairs('a', 'b')} walk.mp4 c/d/1.heic", ["walk.mp4", "a", "b", "c"]),
         (pairs(".", "a"), [".", "a"]),
         (f"cam0/left.png left/1.png right/1.png {pairs('retake')}", [".", "retake"]),
-        (f"{pairs('a', 'b')} out/findings.json out/report.html out/pictures/1.jpg out/clouds/1.ply", ["a", "b"]),
+        (f"{pairs('a', 'b')} out/findings.json out/{PICTURE} out/clouds/1.ply", ["a", "b"]),
     ],
 )
 def test_every_recording_of_an_archive_is_found(tmp_path, files, recordings):
@@ -84,7 +85,7 @@ def test_every_recording_of_an_archive_is_found(tmp_path, files, recordings):
     [
         ("a_1.jpg a_2.jpg b.mp4", ["."]),
         ("1/a.jpg 2/a.jpg", ["1", "2"]),
-        ("a.jpg pole/a.jpg out/findings.json out/report.html out/pictures/1.jpg", [".", "pole"]),
+        (f"a.jpg pole/a.jpg out/findings.json out/{PICTURE}", [".", "pole"]),
         ("a.jpg findings.json report.html pictures/mine.jpg", [".", "pictures"]),
     ],
 )

@@ -92,7 +92,7 @@ def detect(usable: Usable, detectors: Sequence[ViewDetector], search: Search, bo
             masks.append(seen.unseen)
             if (share := _unseen_in(view, [seen.unseen])[1]) > _may_go_unjudged(view, scope):
                 looking_for = f" for {' and '.join(scope.classes)}" if scope.classes else ""
-                lacking = "no depth" if scope.needs_depth else "nothing"
+                lacking = "too little depth" if scope.needs_depth else "nothing"
                 reason = f"The search{looking_for} had {lacking} to judge by over {share:.0%} of the view."
                 problems.append(problem_of(usable.frames, "partly seen", reason))
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from detection.detections import Outline
 from stereo.geometry.arrays import centres_to_edges, edges_to_centres
+from stereo.measuring.regions import fill_polygon
 from stereo.support.errors import InputError
 
 Size = tuple[int, int]
@@ -17,10 +18,7 @@ _TOLERANCE_PX = 0.5
 def as_mask(outline: Outline, size: Size) -> NDArray[np.uint8]:
     if _is_mask(outline, size):
         return (outline > 0.5).view(np.uint8)
-    mask = np.zeros(size[::-1], np.uint8)
-    if len(outline):
-        cv2.fillPoly(mask, [edges_to_centres(outline).round().astype(np.int32)], 1)
-    return mask
+    return fill_polygon(edges_to_centres(outline), size) if len(outline) else np.zeros(size[::-1], np.uint8)
 
 
 def as_polygon(outline: Outline, size: Size) -> tuple[tuple[float, float], ...] | None:

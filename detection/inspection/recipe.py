@@ -11,6 +11,7 @@ from detection.findings import stable_id
 from detection.inference.detector import Detector, find_model_file
 from detection.inspection.inspector import Inspector
 from detection.inspection.rules import Rules
+from detection.shape import ShapeDetector
 from stereo.depth import DepthEstimator, OnnxMatcher
 from stereo.geometry import Rig
 from stereo.support.files import PathLike
@@ -51,8 +52,6 @@ class InspectorRecipe:
         estimator = None if self.rig is None else DepthEstimator(Rig.load(self.rig), self.range_m, matcher=matcher)
         detectors = [model() if callable(model) else Detector.load(model) for model in self._models]
         if self.min_relief_m is not None:
-            from detection.shape import ShapeDetector
-
             detectors.append(ShapeDetector(min_relief_m=self.min_relief_m))
         return Inspector(estimator, detectors, self.rules)
 

@@ -193,6 +193,22 @@ def test_options_that_make_no_sense_together_are_refused(arguments, words):
     assert (result.exit_code, words in result.stderr) == (2, True)
 
 
+def test_shape_needs_no_model(wall, wall_estimator, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wall_estimator.rig.save("rig.json")
+    flat = wall().seen_from()
+    x, y = np.meshgrid(np.arange(480, dtype=np.float32), np.arange(360, dtype=np.float32))
+    less_parallax_px = 2.5 * ((45 - np.hypot(x - 200, y - 180)) / 15).clip(0, 1)
+    save("site/flat", flat)
+    save("site/dented", flat | {"right": cv2.remap(flat["right"], x - less_parallax_px, y, cv2.INTER_CUBIC)})
+    result = CliRunner().invoke(app, ["inspect", "site", "--rig", "rig.json", "--shape", "40mm", "-o", "out"])
+    assert result.exit_code == 0, result.output
+    assert "flat: nothing found. Looked only for hollow, bulge" in result.stdout
+    [hollow] = found().findings
+    assert (hollow.asset, hollow.label) == ("dented", "hollow")
+    assert hollow.relief_m == pytest.approx(1 - 40 / 37.5, rel=0.1)
+
+
 def test_a_few_frames_keep_the_recordings_name_and_poses(run, faulty):
     save("cabinet 12", faulty.frames, faulty.frames)
     key, shifted = next(iter(stereo.Recording("cabinet 12"))).key, np.eye(4)

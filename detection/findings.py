@@ -153,6 +153,8 @@ class Asset:
             classes = ", ".join(self.looked_for) if self.looked_for else "the detector's own classes"
             scale = "" if self.m_per_px is None else f", at {1000 * self.m_per_px:.2g} mm a pixel"
             sentences.append(f"Looked only for {classes}{scale}.")
+        if not self.problems and round(self.unseen_share or 0, 2):
+            sentences.append(f"A defect could not have been seen in {self.unseen_share:.0%} of a view.")
         return " ".join(sentences)
 
     def from_version_1(self) -> "Asset":

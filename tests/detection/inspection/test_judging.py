@@ -69,6 +69,7 @@ def test_a_detector_must_judge_most_of_what_both_cameras_see(
     detector = told(boxes(unseen=unseen), Scope(classes=("hollow",), needs_depth=needs_depth))
     [asset] = inspect_wall([wall().seen_from()], detector).assets
     assert (asset.status, asset.unseen_share) == (status, pytest.approx(share, abs=0.02))
+    assert f"{asset.unseen_share:.0%} of" in str(asset)
 
 
 def test_an_asset_must_show_what_is_expected(inspect_wall, wall, told, boxes):

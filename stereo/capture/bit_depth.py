@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -60,11 +60,15 @@ def settle(images: Iterable[Image], declared: int | None = None) -> int:
     return 16 if step >= _LEAST_STRETCH and not fills_it else bits
 
 
-class FilesBitDepth:
-    """Settles the bit depth of a source's files when it is first called, from a sample spread over them."""
+class SampledBitDepth:
+    """Settles a source's bit depth when it is first called.
 
-    def __init__(self, files: Sequence[Path], declared: int | None = None) -> None:
-        self._files, self._declared = spread(files), declared
+    Args:
+        sample: Yields uint16 images from all over the source.
+    """
+
+    def __init__(self, sample: Callable[[], Iterable[Image]], where: object, declared: int | None = None) -> None:
+        self._sample, self._where, self._declared = sample, where, declared
         self._bits: int | None = None
 
     def __call__(self) -> int:
@@ -74,13 +78,22 @@ class FilesBitDepth:
         return self._bits
 
     def _settle(self) -> int:
-        stated = max((stated_bit_depth(path) or 0 for path in self._files), default=0)
-        if stated == 16 or (stated and not self._declared):
-            return stated
-        bits = settle(self._deep_images(), self._declared)
+        bits = settle(self._sample(), self._declared)
         if not self._declared and bits < 16:
-            log.info("By their levels, the images in %s have %d bits. If not: %s", self._files[0].parent, bits, GIVE_IT)
+            log.info("By their levels, the images in %s have %d bits. If not: %s", self._where, bits, GIVE_IT)
         return bits
+
+
+class FilesBitDepth(SampledBitDepth):
+    """The bit depth of image files, by their headers or else by a sample spread over them."""
+
+    def __init__(self, files: Sequence[Path], declared: int | None = None) -> None:
+        self._files = spread(files)
+        super().__init__(self._deep_images, files[0].parent if files else None, declared)
+
+    def _settle(self) -> int:
+        stated = max((stated_bit_depth(path) or 0 for path in self._files), default=0)
+        return stated if stated == 16 or (stated and not self._declared) else super()._settle()
 
     def _deep_images(self) -> Iterator[Image]:
         for path in self._files:

@@ -35,7 +35,7 @@ class FrameSet(Mapping[str, Image]):
         key: Names the set within its source, and is safe as a file name.
         info: What is known about each camera's image.
         skew_s: The time from the first exposure to the last, or None if unknown.
-        clock: What `skew_s` was measured on: "ptp", "device", "host" or "video".
+        clock: What `skew_s` was measured on: "ptp", "device", "host", "video" or "bag".
         pattern: A second exposure, lit by a pattern projector, or None.
         origin: Its source's.
         captured: When it was taken, with a time zone, or None if unknown.

@@ -5,13 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stereo.capture import naming
 from stereo.capture.naming import SAY_WHICH, View
 from stereo.capture.origin import Inventory
 from stereo.formats.media import VIDEO_SUFFIXES as VIDEO_SUFFIXES
-from stereo.formats.media import is_image_file, is_litter, is_video_file, walk
+from stereo.formats.media import Kind, is_image_file, is_litter, is_video_file, kind_of, walk
 from stereo.support.errors import InputError
+
+if TYPE_CHECKING:
+    from stereo.capture.bag import BagCameras
 
 ONLY_CAMERA = "camera"
 MAX_NESTING = 3
@@ -20,15 +24,19 @@ _NUMBERED_CAMERA = re.compile(r"(?i)cam(era)?[ _-]?\d|image_\d\d?$")  # The latt
 
 @dataclass(frozen=True)
 class Layout:
-    """Views made of image files, and takes made of one video a camera."""
+    """Views made of image files, and takes made of one video a camera; or a bag, with its files."""
 
     names: tuple[str, ...]
     views: list[View] = field(default_factory=list)
     takes: list[dict[str, Path]] = field(default_factory=list)
+    bag: "BagCameras | None" = None
+    bag_files: list[Path] = field(default_factory=list)
 
     @property
     def files(self) -> list[Path]:
-        return [path for files in (*(view.files for view in self.views), *self.takes) for path in files.values()]
+        return self.bag_files or [
+            path for files in (*(view.files for view in self.views), *self.takes) for path in files.values()
+        ]
 
 
 def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
@@ -37,6 +45,8 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
     Args:
         one_camera: Every image and video in the folder comes from one device, whatever its name.
     """
+    if layout := _bag_layout(folder):
+        return layout
     if folder.is_file():
         return one_camera_layout(folder)
     entries = _entries(folder)
@@ -70,6 +80,12 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
 
 def one_camera_layout(folder: Path) -> Layout:
     """The photos and videos in a folder or, if it has none of its own, all below it."""
+    if layout := _bag_layout(folder):
+        if len(layout.names) > 1:
+            raise InputError(
+                f"{folder} holds the cameras {', '.join(layout.names)}. Give a rig, or --camera NAME=TOPIC."
+            )
+        return layout
     own = _entries(folder) if folder.is_dir() else [folder]
     files = list(filter(_is_readable, own)) or list(filter(_is_readable, walk(folder) if folder.is_dir() else []))
     if not files:
@@ -77,6 +93,18 @@ def one_camera_layout(folder: Path) -> Layout:
     images = list(filter(is_image_file, files))
     views = naming.pair({ONLY_CAMERA: _below_common_folder(images)}) if images else []
     return Layout((ONLY_CAMERA,), views, [{ONLY_CAMERA: path} for path in files if is_video_file(path)])
+
+
+def _bag_layout(folder: Path, topics: Mapping[str, str] | None = None) -> Layout | None:
+    """The layout of a bag, or of a folder that holds one and no images or videos at any depth."""
+    files = [path for path in (_entries(folder) if folder.is_dir() else [folder]) if kind_of(path) is Kind.BAG]
+    is_ros2_folder = bool(files) and (folder / "metadata.yaml").is_file()
+    if not files or (folder.is_dir() and not is_ros2_folder and any(map(_is_readable, walk(folder)))):
+        return None
+    from stereo.capture.bag import BagCameras
+
+    bag = BagCameras([folder] if is_ros2_folder else files, topics)
+    return Layout(tuple(bag.topics), bag=bag, bag_files=files)
 
 
 def _is_readable(path: Path) -> bool:
@@ -94,7 +122,9 @@ def _nothing_in(folder: Path) -> InputError:
 
 
 def layout_from_patterns(folder: Path, patterns: Mapping[str, str]) -> Layout:
-    """Take each camera's files from a glob, a subfolder or a video named below `folder`."""
+    """Take each camera's files from a glob, a subfolder or a video named below `folder`, or from a bag's topic."""
+    if layout := _bag_layout(folder, patterns):
+        return layout
     found = {name: _matches(folder, name, pattern) for name, pattern in patterns.items()}
     owners: dict[Path, str] = {}
     for name, paths in found.items():

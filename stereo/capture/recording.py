@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stereo.capture.bit_depth import FilesBitDepth, check_bit_depth
+from stereo.capture.bit_depth import FilesBitDepth, SampledBitDepth, check_bit_depth
 from stereo.capture.frames import FrameInfo, FrameSet
 from stereo.capture.layouts import ONLY_CAMERA, Layout, find_layout, layout_from_patterns, one_camera_layout
 from stereo.capture.naming import View
@@ -19,7 +19,7 @@ from stereo.capture.timestamps import find_stamp, listed_files, listed_times
 from stereo.capture.video import count_video_sets, read_videos
 from stereo.formats.headers import capture_time, has_more_pages
 from stereo.formats.images import Image, read_image
-from stereo.geometry import Pose
+from stereo.geometry import Pose, Rig
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 from stereo.support.limits import check_camera_count
@@ -54,14 +54,15 @@ class Recording(Source):
     """The frame sets in a folder, paired by key and in natural order.
 
     The folder is one of our recordings, or holds a subfolder or a video for each camera, a subfolder for each view,
-    or files whose names tell the camera (`left01.jpg`, `16_L.png`). Images are decoded on first use: a damaged file
-    raises `InputError` at `frames[name]`.
+    or files whose names tell the camera (`left01.jpg`, `16_L.png`). It may also be a ROS bag. Images are decoded on
+    first use: a damaged file raises `InputError` at `frames[name]`.
 
     Args:
         split: "side-by-side" or "top-bottom", if each image holds both views.
-        cameras: A glob, subfolder or video below `folder` for each camera, where names are ambiguous.
+        cameras: A glob, subfolder or video below `folder` for each camera, or a bag's topic, where names are ambiguous.
         one_camera: Take all photos and videos for one camera's, whatever their names and sizes, and turn them upright.
         bit_depth: The bits that the sensor fills in 16-bit files. By default, the files tell.
+        max_skew_s: How far apart the stamps of a bag's images may be, to pair. By default, 5 ms.
 
     Attributes:
         orphans: The key of each view that lacks a camera, with the cameras that it lacks.
@@ -75,6 +76,7 @@ class Recording(Source):
         cameras: Mapping[str, str] | None = None,
         one_camera: bool = False,
         bit_depth: int | None = None,
+        max_skew_s: float | None = None,
     ) -> None:
         self.folder = Path(folder)
         if not self.folder.exists():
@@ -97,17 +99,24 @@ class Recording(Source):
             self._layout = one_camera_layout(self.folder)
         else:
             self._layout = find_layout(self.folder, one_camera=split is not None)
+        bag, self._max_skew_s = self._layout.bag, max_skew_s
+        if max_skew_s is not None and not (bag and max_skew_s > 0):
+            raise InputError("The largest skew is a positive time, and only for a bag or for cameras. Leave it out.")
         devices, views = self._layout.names, self._layout.views
         check_camera_count(len(devices), str(self.folder))
         check_split(split, len(devices))
         self.names = HALVES if split else devices
         lacking = {view.key: tuple(name for name in devices if name not in view.files) for view in views}
         self.orphans = {key: names for key, names in lacking.items() if names}
-        self.count: int = len(views) - len(self.orphans) + self._count_filmed()
+        self.count: int = len(views) - len(self.orphans) + self._count_filmed() + (bag.count if bag else 0)
         self._account_for(inventory, by_pattern=bool(cameras))
-        self._bit_depth = self._recorded_bits() or FilesBitDepth(self._layout.files, bit_depth)
+        self._bit_depth = self._recorded_bits() or (
+            SampledBitDepth(bag.deep_sample, self.folder, bit_depth)
+            if bag
+            else FilesBitDepth(self._layout.files, bit_depth)
+        )
         self._set_poses(stored_poses(self.folder))
-        self.posed |= any(entry.asset_from_rig for entry in self._entries.values())
+        self.posed |= bool(bag and bag.tree) or any(entry.asset_from_rig for entry in self._entries.values())
 
     def _own_layout(self, patterns: Mapping[str, str] | None, one_camera: bool) -> Layout:
         # Here, so that plain folders don't wait for pydantic to load.
@@ -197,6 +206,12 @@ class Recording(Source):
     def __iter__(self) -> Iterator[FrameSet]:
         return (frames for frames in self.with_incomplete() if len(frames) == len(self.names))
 
+    def read_rig(self) -> Rig:
+        """The rig that a bag's `camera_info` topics describe, with this source's camera names."""
+        if self._layout.bag is None:
+            raise InputError(f"{self.folder} is no bag, and only a bag holds its own rig.")
+        return self._layout.bag.read_rig()
+
     def colour_unneeded(self) -> "Recording":
         grey = copy.copy(self)
         grey._grey = True
@@ -214,13 +229,19 @@ class Recording(Source):
         self._found_unread.clear()
         self._count_orphans()
         yield from map(self._frame_set, self._layout.views)
+        for frames in self._streamed():
+            whole = frames.replace(origin=self._origin_of_sets, bit_depth=self._bit_depth)
+            yield split_frames(whole, self._split) if self._split else whole
+        warn_of(self._found_unread)
+
+    def _streamed(self) -> Iterator[FrameSet]:
+        if self._layout.bag:
+            yield from self._layout.bag.sets(self.losses, self._found_unread, self._max_skew_s)
         for number, take in enumerate(self._layout.takes, 1):
             alone = len(self._layout.takes) == 1 and not self._layout.views
             prefix = "" if alone else f"{next(iter(take.values())).stem}_video{number}_"
             for frames in read_videos(take, self.losses, self._found_unread, upright=self._upright):
-                whole = frames.replace(key=prefix + frames.key, origin=self._origin_of_sets)
-                yield split_frames(whole, self._split) if self._split else whole
-        warn_of(self._found_unread)
+                yield frames.replace(key=prefix + frames.key)
 
     def _frame_set(self, view: View) -> FrameSet:
         images = _ImageFiles(view.files, self._split, self._grey, self._upright)

@@ -20,7 +20,7 @@ _NS = 10**9
 _EPOCH = datetime(1970, 1, 1)
 _UNIX_SECONDS = range(1_262_304_000, 2_208_988_800)  # 2010 to 2040
 _CALENDAR = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_ T]{0,2}| at )(\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)"
+    r"(?<!\d)((?:19[89]|20\d)\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_ T]{0,2}| at )(\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)"
     r"(?:[-_.,]?(\d{9}|\d{6}|\d{3}))?(?!\d)"
 )
 _UNIX = re.compile(r"(?<!\d)(\d{10})(?:\.(\d{1,9})|[-_]?(\d{9}|\d{6}|\d{3}))?(?!\d)")
@@ -42,10 +42,18 @@ class Stamp:
 
     @property
     def time(self) -> datetime | None:
-        if self.clock == "ticks":
-            return None
-        plain = _EPOCH + timedelta(microseconds=self.count // 1000)
-        return plain.replace(tzinfo=UTC) if self.clock == "unix" else plain.astimezone()
+        if self.clock == "calendar":
+            return (_EPOCH + timedelta(microseconds=self.count // 1000)).astimezone()
+        return unix_time(self.count) if self.clock == "unix" else None
+
+
+def unix_time(count_ns: int) -> datetime | None:
+    """None for a count that is no plausible time, such as one since a simulation or a computer started."""
+    return (
+        _EPOCH.replace(tzinfo=UTC) + timedelta(microseconds=count_ns // 1000)
+        if count_ns // _NS in _UNIX_SECONDS
+        else None
+    )
 
 
 def find_stamp(text: str) -> Stamp | None:

@@ -27,7 +27,7 @@ SIMULATED_POSES = 60
 _GENICAM_OPTIONS = {"rate", "max_skew", "timeout", "trigger", "projector", "link_gbps", *SETTING_OPTIONS}
 # The options that each kind of source takes, besides --frames.
 _OPTIONS_OF = {
-    "folder": {"split", "camera", "bit_depth"},
+    "folder": {"split", "camera", "bit_depth", "max_skew"},
     "basler": _GENICAM_OPTIONS,
     "gentl": _GENICAM_OPTIONS - {"pfs"} | {"producer"},
     "uvc": {"rate", "max_skew", "timeout", "split", "resolution"},
@@ -55,7 +55,7 @@ class SourceOptions:
         Path | None,
         typer.Argument(metavar="FOLDER", help="A recording, a bag, or images or videos. Omit it for cameras."),
     ] = None
-    camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER. Repeat for each camera.")] = None
+    camera: Annotated[Repeated, _option("NAME=GLOB", "A camera's files in FOLDER, or topic. Repeat for each.")] = None
     split: Annotated[Split | None, typer.Option(help="Each image holds both views.")] = None
     bit_depth: Annotated[
         int | None, typer.Option(min=8, max=16, help="The bits that the sensor fills in 16-bit files.")
@@ -69,7 +69,7 @@ class SourceOptions:
     simulate: Annotated[bool, typer.Option("--simulate", help="Use the simulated rig of `stereo simulate`.")] = False
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frame sets.")] = None
     rate: Annotated[float | None, typer.Option(min=0.001, help="Cameras: frame sets a second.")] = None
-    max_skew: Annotated[str | None, _option("TIME", "Cameras: drop sets exposed further apart, such as 2ms.")] = None
+    max_skew: Annotated[str | None, _option("TIME", "Cameras, bags: drop sets further apart, such as 2ms.")] = None
     timeout: Annotated[str | None, _option("TIME", "Cameras: the longest wait for a set. By default 10s.")] = None
     resolution: Annotated[str | None, _option("WxH", "Webcams: the size of the whole image.")] = None
     trigger: Annotated[
@@ -117,6 +117,7 @@ class SourceOptions:
                     cameras=cameras,
                     one_camera=one_camera,
                     bit_depth=self.bit_depth,
+                    max_skew_s=self._timing().get("max_skew_s"),
                 )
             case "basler" | "gentl" as kind:
                 try:

@@ -30,9 +30,13 @@ _READ_AHEAD = bytes(16)
 def check_image_file(path: PathLike) -> None:
     """Refuse an image that is too large, from its header alone. Damage is for its decoder to find."""
     check_file_size(path, MAX_FILE_MB, "an image")
+    _refuse_huge(Path(path), path)
+
+
+def _refuse_huge(file: Path | io.BytesIO, path: object) -> None:
     try:
         with suppress(OSError, SyntaxError, ValueError):
-            PIL.Image.open(path).close()
+            PIL.Image.open(file).close()
     except PIL.Image.DecompressionBombError as error:
         raise InputError(f"{path} has over 178 megapixels, the limit for an image. Cut it into parts.") from error
 
@@ -45,7 +49,16 @@ def read_image(path: PathLike, *, upright: bool = False, grey: bool = False) -> 
         grey: Leave the colour out, which halves the time of reading a JPEG file.
     """
     check_image_file(path)
-    encoded = Path(path).read_bytes()
+    return _decode(Path(path).read_bytes(), path, upright, grey)
+
+
+def decode_image(encoded: bytes, where: str) -> Image:
+    """Decode the bytes of an image file. `where` names them in an error."""
+    _refuse_huge(io.BytesIO(encoded), where)
+    return _decode(encoded, where, False, False)
+
+
+def _decode(encoded: bytes, path: object, upright: bool, grey: bool) -> Image:
     try:
         image = _decode_quickly(encoded, upright, grey)
         image = _decode_any(encoded, upright, grey) if image is None else image

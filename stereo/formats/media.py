@@ -64,6 +64,8 @@ def kind_of(path: Path) -> Kind | None:
     """Tell what a file holds by its suffix or, if that says nothing, by its first bytes."""
     if is_litter(path.name):
         return None
+    if path.name.endswith((".db3.zstd", ".mcap.zstd")):
+        return Kind.BAG
     if (suffix := path.suffix.lower()) in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     try:

@@ -1,6 +1,5 @@
 """Sets a CPU second from a bag: ours beside a bare rosbags loop that checks nothing. Then 10,000 sets with losses."""
 
-import statistics
 import sys
 import tempfile
 import time
@@ -16,13 +15,13 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from stereo import Recording
 from tests.stereo.capture.test_bags import LEFT, PERIOD_NS, RIGHT, START_NS, bag_at
 
-SETS, ROUNDS, SOAKED = 150, 5, 10_000
+SETS, ROUNDS, SOAKED = 150, 7, 10_000
 
 
 def bare(path):
     with AnyReader([path]) as reader:
         for connection, _, data in reader.messages():
-            message = reader.deserialize(data, connection.msgtype)
+            message = reader.deserialize(memoryview(data), connection.msgtype)
             if "Compressed" in connection.msgtype:
                 cv2.imdecode(message.data, cv2.IMREAD_COLOR_RGB)
             else:
@@ -40,13 +39,13 @@ def rate(read, path):
     return SETS / (time.process_time() - started)
 
 
-def compare(path, pixels, encoding):
+def compare(path, pixels, encoding, rounds=ROUNDS):
     with bag_at(path) as bag:
         for moment in range(SETS):
             for topic in (LEFT, RIGHT):
                 bag.image(topic, pixels, START_NS + moment * PERIOD_NS, encoding)
-    rounds = [(rate(ours, path), rate(bare, path)) for _ in range(ROUNDS)]
-    ours_hz, bare_hz = map(statistics.median, zip(*rounds, strict=True))
+    rates = [(rate(ours, path), rate(bare, path)) for _ in range(rounds)]
+    ours_hz, bare_hz = map(max, zip(*rates, strict=True))
     print(f"{path.suffix:6}{encoding:6} Rigsight {ours_hz:6.0f}   bare loop {bare_hz:6.0f}   {ours_hz / bare_hz:.2f}x")
     path.unlink()
 
@@ -78,4 +77,4 @@ if __name__ == "__main__":
         soak(Path(folder, "soak.mcap"))
         for suffix in (".bag", ".mcap", ".db3"):
             compare(Path(folder, f"raw_{suffix[1:]}{suffix}"), photo[..., 0], "mono8")
-        compare(Path(folder, "small.mcap"), cv2.imencode(".jpg", photo)[1].tobytes(), "jpeg")
+        compare(Path(folder, "small.mcap"), cv2.imencode(".jpg", photo)[1].tobytes(), "jpeg", rounds=2)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 64  # images of one camera whose partners have not come yet
-_GAPS_KEPT = 9
+_FIRST_IMAGES = 6  # of each camera, which show its pace
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,11 @@ class BagCameras:
     def sets(self, losses: Losses, unread: list[Unread], max_skew_s: float | None = None) -> Iterator[FrameSet]:
         """Yield the moments that every camera has an image of, and count the others."""
         limit_ns = MAX_SKEW_NS if max_skew_s is None else 1e9 * max_skew_s
-        tolerance_ns = min(limit_ns, (SHARE_OF_GAP if max_skew_s is None else 0.5) * self._period_ns())
+        shots, period_ns = _with_period(self._shots(unread), len(self.topics))
+        tolerance_ns = min(limit_ns, (SHARE_OF_GAP if max_skew_s is None else 0.5) * period_ns)
         waiting = {name: deque[_Shot](maxlen=MAX_WAITING) for name in self.topics}
         came, delivered = Counter[str](), 0
-        for name, shot in self._shots(unread):
+        for name, shot in shots:
             came[name] += 1
             waiting[name].append(shot)
             while all(waiting.values()):
@@ -144,13 +145,6 @@ class BagCameras:
             reason = f"{came[name] - delivered} of the {came[name]} images of {self.topics[name]} have no partner."
             unread.append(Unread(self._where, reason))
 
-    def _period_ns(self) -> float:
-        """The usual time between the fastest camera's images, at the start."""
-        stamps: dict[str, list[int]] = {name: [] for name in self.topics}
-        for name, shot in islice(self._shots([]), (_GAPS_KEPT + 1) * len(stamps)):
-            stamps[name].append(shot.stamp_ns)
-        return min((median(abs(b - a) for a, b in pairwise(own)) for own in stamps.values() if own[1:]), default=np.inf)
-
     def _frame_set(self, shots: Mapping[str, _Shot]) -> FrameSet:
         first, stamps = next(iter(shots.values())), [shot.stamp_ns for shot in shots.values()]
         return FrameSet(
@@ -165,3 +159,11 @@ class BagCameras:
             captured=unix_time(first.stamp_ns),
             asset_from_rig=self.tree.root_from(first.frame, first.stamp_ns) if self.tree else None,
         )
+
+
+def _with_period(shots: Iterator[tuple[str, _Shot]], cameras: int) -> tuple[Iterator[tuple[str, _Shot]], float]:
+    """The same images, and the usual time between the fastest camera's first ones."""
+    first = list(islice(shots, _FIRST_IMAGES * cameras))
+    stamps = [[shot.stamp_ns for owner, shot in first if owner == name] for name in dict(first)]
+    periods_ns = [median(abs(b - a) for a, b in pairwise(own)) for own in stamps if own[1:]]
+    return chain(iter(first), shots), min(periods_ns, default=np.inf)

@@ -4,9 +4,10 @@ Only ROS's standard message types are used. The definitions within a bag are nev
 """
 
 import re
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -44,17 +45,25 @@ class Bag:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.types: dict[str, str] = {}
         self.counts: dict[str, int] = defaultdict(int)
+        self._unused: dict[Path, tuple[ExitStack, Any]] = {}
         spans = {}
         for path in paths:
-            with _opened(path) as reader:
+            with ExitStack() as opened:
+                reader = opened.enter_context(_opened(path))
                 spans[path] = reader.start_time, reader.end_time
                 for connection in reader.connections:
                     self.types[connection.topic] = connection.msgtype
                     self.counts[connection.topic] += connection.msgcount
+                if len(paths) == 1:  # Reading the index again would take a tenth as long as all the images.
+                    self._unused[path] = (kept := opened.pop_all()), reader
+                    weakref.finalize(self, kept.close)
         self.paths = sorted(paths, key=spans.__getitem__)
         for before, after in pairwise(self.paths):
             if abs(spans[after][0] - spans[before][1]) > _MAX_PAUSE_NS:
                 raise InputError(f"{before} and {after.name} are separate recordings. Give one of them.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_unused": {}}
 
     def topics_of(self, *types: str) -> list[str]:
         return sorted(topic for topic, kind in self.types.items() if kind in types and self.counts[topic])
@@ -62,14 +71,15 @@ class Bag:
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         """Yield the topics' messages, in the order in which they were recorded."""
         for path in self.paths:
-            with _opened(path) as reader:
+            opened, reader = self._unused.pop(path, (ExitStack(), None))
+            with opened:
+                reader = reader or opened.enter_context(_opened(path))
                 decode = _decoder(isinstance(reader, rosbag1.Reader))
                 connections = [connection for connection in reader.connections if connection.topic in topics]
                 for connection, received_ns, data in reader.messages(connections) if connections else ():
+                    kind = TRANSFORMS[0] if connection.msgtype in TRANSFORMS else connection.msgtype
                     try:
-                        content = decode(
-                            data, TRANSFORMS[0] if connection.msgtype in TRANSFORMS else connection.msgtype
-                        )
+                        content = decode(memoryview(data), kind)  # A view spares a copy of each image.
                     except Exception:  # The library leaves damage to whichever of its parts meets it.
                         content = None
                     yield Message(connection.topic, received_ns, content)

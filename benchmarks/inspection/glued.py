@@ -12,6 +12,8 @@ from pathlib import Path
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OMP_NUM_THREADS="1", OPENVINO_TELEMETRY_OPTOUT="1")
 
+MARGIN_PX = 8
+
 
 def main():
     answers = os.fdopen(os.dup(1), "w")
@@ -21,7 +23,7 @@ def main():
     import torch
     import ultralytics
 
-    folder, model, size = Path(sys.argv[1]), ultralytics.YOLO(sys.argv[2], task="detect"), int(sys.argv[3])
+    folder, model, size = Path(sys.argv[1]), ultralytics.YOLO(sys.argv[2], task="detect"), json.loads(sys.argv[3])
     rig = np.load(folder / "rig.npz")
     lenses, image_size = (rig["K1"], rig["D1"], rig["K2"], rig["D2"]), tuple(rig["size"].tolist())
     R1, R2, P1, P2, Q, _, _ = cv2.stereoRectify(*lenses, image_size, rig["R"], rig["T"].reshape(3, 1), alpha=0)
@@ -41,9 +43,14 @@ def main():
         left = cv2.remap(shot["left"], *maps[0], cv2.INTER_LINEAR)
         right = cv2.remap(cv2.cvtColor(shot["right"], cv2.COLOR_RGB2GRAY), *maps[1], cv2.INTER_LINEAR)
         model.predict(left, imgsz=size, verbose=False)
-        disparity = matcher.compute(cv2.cvtColor(left, cv2.COLOR_RGB2GRAY), right)
         for x1, y1, x2, y2 in shot["xyxy"].astype(int):
-            inside = disparity[y1:y2, x1:x2] / 16
+            # Only the box is matched, with a margin for the window, and on its left for the range.
+            top, start = max(y1 - MARGIN_PX, 0), max(x1 - MARGIN_PX - least - levels, 0)
+            window = np.s_[top : y2 + MARGIN_PX, start : x2 + MARGIN_PX]
+            if x2 - start <= least + levels:
+                continue
+            disparity = matcher.compute(cv2.cvtColor(left[window], cv2.COLOR_RGB2GRAY), right[window])
+            inside = disparity[y1 - top : y2 - top, x1 - start : x2 - start] / 16
             if (inside >= least).any():
                 middle = [(x1 + x2) / 2, (y1 + y2) / 2, np.median(inside[inside >= least])]
                 cv2.perspectiveTransform(np.array([[middle]]), Q)

@@ -86,9 +86,9 @@ def fit_slope(samples: Samples, weights: Floats, centre: Floats, focal_px: float
     weights = weights * min(1, _INDEPENDENT_SAMPLES / running[-1]) / MATCH_SIGMA_PX**2
     for _ in range(_ROUNDS):
         information, pull = _within_layers(offsets, samples.disparity, weights, slope, tolerance_px)
-        covariance = np.asarray(np.linalg.inv(information + prior), float)
+        covariance = np.linalg.inv(information + prior)
         slope = slope + covariance @ (pull - prior @ slope)
-    return Slope(centre, slope, covariance)
+    return Slope(centre, slope, np.asarray(covariance, np.float64))
 
 
 def find_layers(samples: Samples, slope: Slope, weights: Floats) -> list[Layer]:

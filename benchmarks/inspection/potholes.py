@@ -27,7 +27,10 @@ BELOW_ROAD_MM = 10
 
 def read_pair(data, number):
     folder = data / ("model1" if number < 9 else "model2")
-    return {side: stereo.read_image(folder / f"{side} images" / f"{side[0].upper()}{number}.png") for side in ("left", "right")}
+    return {
+        side: stereo.read_image(folder / f"{side} images" / f"{side[0].upper()}{number}.png")
+        for side in ("left", "right")
+    }
 
 
 def spread(values):
@@ -36,7 +39,9 @@ def spread(values):
 
 def measures(data, estimator, boxes, pairs):
     inspector = Inspector(estimator, ShapeDetector(0.01))
-    print("| Scene | From | Pairs | Found | Others | Relief, mm | Worst error | Area, cm²: mean, most off | Volume, cm³ |")
+    print(
+        "| Scene | From | Pairs | Found | Others | Relief, mm | Worst error | Area, cm²: mean, most off | Volume, cm³ |"
+    )
     print("|---" * 9 + "|")
     for scene, (numbers, true_mm) in SCENES.items():
         shaped, boxed, others = [], [], 0
@@ -50,7 +55,10 @@ def measures(data, estimator, boxes, pairs):
             rows = [(one.relief_m, one.area_m2, one.volume_m3) for one in places if one.volume_m3]
             relief, area, volume = (np.array(rows) * [1e3, 1e4, 1e6]).T
             reliefs = f"{relief.min():.1f} to {relief.max():.1f} | {np.abs(relief / true_mm - 1).max():.1%}"
-            print(f"| {scene} | {source} | {len(numbers)} | {len(rows)} | {extra} | {reliefs} | {spread(area)} | {spread(volume)} |", flush=True)
+            print(
+                f"| {scene} | {source} | {len(numbers)} | {len(rows)} | {extra} | {reliefs} | {spread(area)} | {spread(volume)} |",
+                flush=True,
+            )
 
 
 def hole_mm(depth, box):
@@ -71,7 +79,9 @@ def rms_mm(points, scans):
     import open3d
 
     icp = open3d.pipelines.registration
-    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points - [*points[:, :2].mean(axis=0), points[:, 2].max()]))
+    cloud = open3d.geometry.PointCloud(
+        open3d.utility.Vector3dVector(points - [*points[:, :2].mean(axis=0), points[:, 2].max()])
+    )
     few, fits = cloud.voxel_down_sample(3), []
     for scan in scans:
         top = np.array([*scan.get_center()[:2], scan.get_max_bound()[2]])
@@ -95,13 +105,18 @@ def against_scans(data, rig, boxes, pairs):
         for number in (number for number in numbers if number in pairs):
             frames, box = read_pair(data, number), boxes[str(number)]
             near = np.add(box, [-64, -64, 64, 64])
-            depths = [stereo.DepthEstimator(rig, (0.45, 0.9), preset=name)(frames, [near]) for name in ("fast", "accurate")]
+            depths = [
+                stereo.DepthEstimator(rig, (0.45, 0.9), preset=name)(frames, [near]) for name in ("fast", "accurate")
+            ]
             disparity = np.full_like(depths[0].z_m, np.nan)
             disparity[near[1] : near[3]] = SGBM(*(image[near[1] : near[3]] for image in frames.values()), 192, 180)
             depths.append(replace(depths[0], z_m=rig["left"].matrix[0, 0] * rig.baseline_m() / disparity))
             rows.append([rms_mm(hole_mm(depth, box), scans) for depth in depths])
         if rows:
-            print(f"| {scene} | {' | '.join(f'{each.mean():.2f} ({each.max():.2f})' for each in np.transpose(rows))} |", flush=True)
+            print(
+                f"| {scene} | {' | '.join(f'{each.mean():.2f} ({each.max():.2f})' for each in np.transpose(rows))} |",
+                flush=True,
+            )
 
 
 def main():

@@ -36,7 +36,7 @@ def main():
     parser.add_argument("--model", required=True, help="our model, exported")
     parser.add_argument("--peer-python", required=True, help="the interpreter of the environment with ultralytics")
     parser.add_argument("--peer-model", required=True, help="its model, exported")
-    parser.add_argument("--peer-size", default="640")
+    parser.add_argument("--peer-size", default="[736, 960]", help="its input: our own height and width")
     parser.add_argument("--scenes", type=int, default=8)
     args = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # The peer's process inherits this.

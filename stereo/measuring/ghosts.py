@@ -19,7 +19,7 @@ _PEAK_RADIUS_PX = 3
 # How far a rival plane may lie off a parallel one. With fewer samples than these, any plane could be fitted.
 _SLACK_PX, _MIN_TO_FIT = 6, 16
 # A match needs this mean correlation, and this lead over any rival.
-_MIN_LIKENESS, _MIN_LEAD = 0.5, 0.1
+_MIN_LIKENESS, _MIN_LEAD = 0.35, 0.1
 
 
 def matches_once(depth: DepthMap, samples: Samples) -> bool:

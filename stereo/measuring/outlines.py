@@ -39,7 +39,8 @@ def measure_outline(region: Region, plane: BoxesOnPlanes) -> OutlineMeasures:
     pixel = float(np.sqrt(areas.mean()))
     if region.polygon is None:
         rings = [
-            np.add(ring[:, 0], corner, dtype=np.float64) for ring in cv2.findContours(region.mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+            np.add(ring[:, 0], corner, dtype=np.float64)
+            for ring in cv2.findContours(region.mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         ]
         edge = (np.concatenate(rings)[:, None] + _TO_EDGES).reshape(-1, 2)
     else:

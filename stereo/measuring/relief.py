@@ -19,7 +19,7 @@ _RING_POINTS = 400
 # With less of a ring on one surface there is no surface around, and with less of a region seen its extreme may not be.
 _MIN_SHARE = 0.5
 # The extreme is the height that this many pixels reach, so that no one window's error sets it.
-_EXTREME_PIXELS = 25
+_EXTREME_PIXELS = 49
 # Picking an extreme picks the noise too: it is off by this many times the surface's scatter, and a match's error.
 _EXTREME_NOISE = 1.5
 # A hollow or a bulge ends where it has fallen to this share of its extreme.

@@ -23,7 +23,7 @@ _REACH = 0.15
 # The cells that a box, its ring and its neighbourhood are sampled in, and the most samples that a fit takes.
 _BOX_CELLS, _RING_CELLS, _FAR_CELLS, _MAX_SAMPLES = 100, 250, 900, 160
 # A box with texture in fewer of its cells is plain. So is one that has it only in margins of this centrality or less.
-_MIN_TEXTURED_SHARE, _CENTRAL = 0.1, 0.5
+_MIN_TEXTURED_SHARE, _CENTRAL = 0.04, 0.5
 # With texture in this share of a ring's cells, matching windows cover all of it.
 _TEXTURED_RING_SHARE = 1 / 3
 # Surfaces further apart than this share of the distance are different things.

@@ -75,7 +75,8 @@ def main():
         defects, boxes = true_boxes(scene, in_sight, estimator.camera)
         result = Inspector(estimator, lambda image, boxes=boxes: boxes, box_error=0)(frames)
         refused += result.problem is not None
-        exact_rows += [compared(*pair, scene) for pair in zip(result.findings, defects, strict=False)]
+        for finding in result.findings:
+            exact_rows.append(compared(finding, defects[box_iou(finding.xyxy[None], boxes.xyxy).argmax()], scene))
         for finding in learned(frames).findings if learned and defects else ():
             overlaps = box_iou(finding.xyxy[None], boxes.xyxy)[0]
             if overlaps.max() >= 0.5:

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import stereo
-from detection.inspection import locate
 from stereo.calibration import parse_board
-from stereo.measuring import neighbourhoods
+from stereo.measuring import locate, neighbourhoods
 
 # Where a set gives no square size, 25 mm stands in.
 SETS = {

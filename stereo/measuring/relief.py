@@ -24,6 +24,8 @@ _EXTREME_PIXELS = 49
 _EXTREME_NOISE = 1.5
 # A hollow or a bulge ends where it has fallen to this share of its extreme.
 _RIM_SHARE = 0.15
+# How many ring widths a flank may reach beyond a region.
+_FLANK_RINGS = 0.8
 # What has this many pixels in the ring for each one in the region runs on beyond it. Up to three such may cross it.
 _RUNS_ON_SHARE, _MAX_CROSSINGS = 0.25, 3
 
@@ -60,7 +62,17 @@ class Relief:
 
 def find_relief(depth: DepthMap, region: Region) -> Relief | None:
     """Measure a region against the flat or gently curved surface around it. None if either is not seen well enough."""
-    window = _Window(depth, region)
+    relief = _against_ring(_Window(depth, region, BLEED_PX))
+    if relief is None or relief.shape is None:
+        return relief
+    # A soft dent's flanks reach into the ring, which then passes for curved. One further out is clear of them.
+    further = _against_ring(_Window(depth, region, _FLANK_RINGS * region.ring_px))
+    if further and further.shape and further.height_m / relief.height_m > 1 + relief.sigma_m / abs(relief.height_m):
+        return further
+    return relief
+
+
+def _against_ring(window: "_Window") -> Relief | None:
     base = window.surface_around()
     if base is None or window.seen[window.inside].mean() < _MIN_SHARE:
         return None
@@ -96,16 +108,16 @@ def _part_at(mask: NDArray[np.bool_], index: int) -> NDArray[np.bool_]:
 class _Window:
     """The disparities in a region and in the ring around it."""
 
-    def __init__(self, depth: DepthMap, region: Region) -> None:
-        window = region.grown(region.ring_px, depth.camera.image_size)
+    def __init__(self, depth: DepthMap, region: Region, gap_px: float) -> None:
+        window = region.grown(gap_px + region.ring_px, depth.camera.image_size)
         self.depth, self.centre = depth, region.centre
         self.step = step = -(-int((window[2:] - window[:2]).max()) // _MAX_SIDE_PX)
         self.columns, self.rows = (np.arange(window[axis], window[axis + 2], step, dtype=float) for axis in (0, 1))
         z_m = depth.z_m[window[1] : window[3] : step, window[0] : window[2] : step]
         self.px_m, self.seen = float(depth.camera.matrix[0, 0] * depth.baseline_m), z_m > 0
         self.disparity = self.px_m / np.where(self.seen, z_m, np.float32(np.nan))
-        away_px = cv2.distanceTransform(1 - region.drawn_in(window), cv2.DIST_L1, 3)[::step, ::step]
-        self.inside, self.ring = away_px < 2 * step - 1, (away_px > BLEED_PX) & (away_px <= region.ring_px)
+        away_px = cv2.distanceTransform(1 - region.drawn_in(window), cv2.DIST_C, 3)[::step, ::step]
+        self.inside, self.ring = away_px < 2 * step - 1, (away_px > gap_px) & (away_px <= gap_px + region.ring_px)
 
     def surface_around(self) -> SmoothSurface | None:
         rows, columns = np.nonzero(self.ring & self.seen)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stereo.depth import DepthMap
 from stereo.geometry.arrays import Floats
-from stereo.measuring.ghosts import matches_once
+from stereo.measuring.ghosts import matches_better, matches_once
 from stereo.measuring.hidden import is_on_level_band, lost_edges
 from stereo.measuring.layers import MIN_SAMPLES, Layer, Slope, find_layers, fit_slope, sigma_among
 from stereo.measuring.regions import BLEED_PX, Region
@@ -26,6 +26,8 @@ _BOX_CELLS, _RING_CELLS, _FAR_CELLS, _MAX_SAMPLES = 100, 250, 900, 160
 _MIN_TEXTURED_SHARE, _CENTRAL = 0.04, 0.5
 # With texture in this share of a ring's cells, matching windows cover all of it.
 _TEXTURED_RING_SHARE = 1 / 3
+# A handful of samples match somewhere else by chance, so a layer is checked with at least this many neighbours.
+_MIN_TO_CHECK = 16
 # Surfaces further apart than this share of the distance are different things.
 _CLEAR_STEP = 0.025
 # A detector draws its box around a thing, so a layer that runs on beyond the box is this much less likely to be meant.
@@ -73,7 +75,7 @@ class Surface:
 
 def neighbourhood(region: Region, focal_px: float, image_size: tuple[int, int]) -> NDArray[np.intp]:
     """The window of the depth map that `find_surface` reads."""
-    return region.grown(max(region.ring_px, _REACH * focal_px), image_size)
+    return region.grown(max(2 * region.ring_px, _REACH * focal_px), image_size)
 
 
 def find_surface(depth: DepthMap, region: Region) -> Surface:
@@ -90,6 +92,7 @@ def find_surface(depth: DepthMap, region: Region) -> Surface:
     first_met = _first_met(region, around + ring.thinned(_MAX_SAMPLES // 2), slope)
 
     if layers:
+        layers = [layer for layer in layers if not _is_ghost(depth, layer, layers[0])]
         chosen, sigma_px, parts, is_contained = _choose(layers, slope.levels(ring))
         is_meant = is_contained or bool(region.outlines(chosen.samples.pixels).all())
         is_plain = not (is_meant or (region.centrality(chosen.samples.pixels) > _CENTRAL).any())
@@ -101,8 +104,9 @@ def find_surface(depth: DepthMap, region: Region) -> Surface:
 
     if not is_meant and is_on_level_band(patch, region, ring_window, chosen.samples):
         raise UnmeasurableError("It lies on something plain that runs along the baseline, which shows no parallax.")
-    gaps_px = np.abs(slope.levels(around) - chosen.level)
-    alike = around[gaps_px < _CLEAR_STEP * chosen.level].thinned(len(chosen.samples))
+    alike = around + near.thinned(_MAX_SAMPLES // 2)
+    alike = alike[np.abs(slope.levels(alike) / chosen.level - 1) < _CLEAR_STEP]
+    alike = alike.thinned(max(len(chosen.samples), _MIN_TO_CHECK))
     if not matches_once(depth, chosen.samples + alike):
         raise UnmeasurableError("Its texture matches the second image in no place, or in several.")
     if _is_seen_through(region, slope, chosen.level, around, near):
@@ -122,9 +126,16 @@ def find_surface(depth: DepthMap, region: Region) -> Surface:
         slope=slope,
         step=_step(parts, near[region.outside_px(near.pixels) > -BLEED_PX], first_met, slope),
         has_textured_ring=len(ring) > _TEXTURED_RING_SHARE * ring_share * near_cells,
-        may_be_on_glass=is_contained and _encloses(around[gaps_px < chosen.tolerance_px].pixels, region.centre),
+        may_be_on_glass=is_contained
+        and _encloses(around[np.abs(slope.levels(around) - chosen.level) < chosen.tolerance_px].pixels, region.centre),
         foreground=_foreground(depth, region, chosen, layers, slope),
     )
+
+
+def _is_ghost(depth: DepthMap, layer: Layer, main: Layer) -> bool:
+    """Whether a layer far from the main one matches as well on that. A repeating pattern slips so, in patches."""
+    gap_px = layer.level - main.level
+    return abs(gap_px) > MAX_DOUBT * main.level and not matches_better(depth, layer.samples, gap_px)
 
 
 def _choose(layers: list[Layer], ring_levels: Floats) -> tuple[Layer, float, list[Layer], bool]:

@@ -34,6 +34,14 @@ def test_what_is_less_marked_than_the_least_relief_is_passed_over(depth, min_rel
     assert len(ShapeDetector(min_relief_m)(depth)) == count
 
 
+@pytest.mark.parametrize("min_relief_m", [0.005, 0.015])
+def test_a_dent_with_soft_flanks_is_measured_to_its_full_depth(min_relief_m):
+    depth = moulded(lambda x, y: 0.8 + 0.025 * np.exp(-((x - 0.05) ** 2 + y**2) / (2 * 0.022**2)))
+    seen = ShapeDetector(min_relief_m)(depth)
+    [place] = locate(seen.xyxy, depth, outlines=seen.outlines)
+    assert place.relief_m == pytest.approx(-0.025, rel=0.05)
+
+
 def test_the_edge_of_a_panel_and_a_cable_are_no_defects():
     depth = stacked(
         (texture(0), None, 1.1), (texture(1), (250, 0, 480, 360), 1.0), (texture(2), (350, 0, 364, 360), 0.9)

@@ -13,7 +13,7 @@ from stereo.calibration.held_out import deal_folds, held_out_errors
 from stereo.calibration.refusals import TILT_THE_BOARD, tilt_spread_deg
 from stereo.geometry import Rig, position_covariance
 from stereo.geometry.lens_models import COEFFICIENT_SLOTS, CX, CY, FX, FY, LENS_PARAMETERS
-from stereo.geometry.rig import CAMERA_PARAMETERS
+from stereo.geometry.rig import CAMERA_PARAMETERS, PLAUSIBLE_BASELINE_M
 from stereo.support.errors import InputError
 
 GOOD_POSES = 10
@@ -25,7 +25,6 @@ GOOD_HELD_OUT = 5e-4
 GOOD_HELD_OUT_PX = 0.5
 """Good whatever the diagonal."""
 GOOD_OUTLIERS = 0.1
-PLAUSIBLE_BASELINE_M = (0.005, 10.0)
 PLAUSIBLE_BOARD_M = (0.003, 5.0)
 
 _FOLDS = 5

@@ -18,6 +18,7 @@ from stereo.support.limits import check_camera_count
 
 CAMERA_PARAMETERS = LENS_PARAMETERS + 6
 """A camera's share of a rig's covariance: its lens's slots, then a small turn and a shift in its own frame."""
+PLAUSIBLE_BASELINE_M = (0.005, 10.0)
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,13 @@ def convert(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; for ROS, a folder.")],
     to: Annotated[Format | None, typer.Option(help="The format to write. A .json file is a rig file.")] = None,
     unit: Annotated[str | None, typer.Option(help="The unit of OpenCV's T: mm, m, or a square's size.")] = None,
-    image_size: Annotated[str | None, typer.Option(metavar="WxH", help="For an OpenCV file without one.")] = None,
+    image_size: Annotated[str | None, typer.Option(metavar="WxH", help="For a file with none, or several.")] = None,
     fisheye: Annotated[bool | None, typer.Option(help="Whether OpenCV's four coefficients are a fisheye's.")] = None,
     name: Annotated[list[str] | None, typer.Option(help="A new name. Repeat for each camera, in order.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Convert a calibration between the files of Rigsight, OpenCV, ROS and Kalibr."""
+    """Convert a calibration from another tool's files, or into those of OpenCV, ROS or Kalibr."""
     from stereo.formats.foreign.converting import calibration_files, read_calibration, write_calibration
 
     if to is None and output.suffix.lower() != ".json":

@@ -1,4 +1,4 @@
-"""The calibration files of OpenCV, ROS and Kalibr."""
+"""The calibration files of other tools."""
 
 from stereo.formats.foreign.converting import FORMATS, read_calibration, write_calibration
 

@@ -1,13 +1,23 @@
 """Kalibr's camera chains, and the EuRoC data set's sensor files, which describe a camera in the same terms."""
 
-from collections.abc import Mapping
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stereo.formats.foreign.documents import Document, as_yaml, numbers, refuse_skew, word
+from stereo.formats.foreign.documents import (
+    Document,
+    Documents,
+    Given,
+    as_yaml,
+    numbers,
+    only,
+    pinhole_matrix,
+    refuse_skew,
+    size,
+    word,
+)
 from stereo.geometry import Camera, Pose, Rig
 from stereo.support.errors import InputError
 from stereo.support.files import write_file
@@ -23,7 +33,8 @@ def recognises_sensor(document: Document) -> bool:
     return "T_BS" in document and "intrinsics" in document
 
 
-def read_chain(document: Document) -> Rig:
+def read_chain(documents: Documents, given: Given) -> Rig:
+    document = only(documents)
     keys = list(takewhile(lambda key: isinstance(document.get(key), dict), (f"cam{index}" for index in count())))
     entries = [document[key] for key in keys]
     if len(entries) > 1 and all("T_cn_cnm1" not in entry for entry in entries):
@@ -41,8 +52,8 @@ def read_chain(document: Document) -> Rig:
     return Rig({name: _camera(entry, pose) for name, entry, pose in zip(names, entries, poses, strict=True)})
 
 
-def read_sensors(documents: Mapping[Path, Document]) -> Rig:
-    sensors = enumerate(documents.values())
+def read_sensors(documents: Documents, given: Given) -> Rig:
+    sensors = enumerate(documents[path] for path in sorted(documents, key=lambda path: path.parent.name))
     return Rig({f"cam{index}": _camera(sensor, _pose(sensor, "T_BS").inverse()) for index, sensor in sensors})
 
 
@@ -56,11 +67,19 @@ def _camera(entry: Document, pose: Pose) -> Camera:
         raise InputError(
             f"the lens model {projection!r} with {model!r} is not supported, only pinhole with radtan or equidistant"
         )
-    fx, fy, cx, cy = numbers(entry, "intrinsics", 4)
     key = "distortion_coefficients" if "distortion_coefficients" in entry else "distortion_coeffs"
     distortion = np.zeros(0) if model == "none" else numbers(entry, key)
-    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-    return Camera(tuple(numbers(entry, "resolution", 2).tolist()), matrix, _LENSES[model], distortion, pose)
+    matrix = pinhole_matrix(*numbers(entry, "intrinsics", 4))
+    return Camera(size(entry, "resolution"), matrix, _LENSES[model], distortion, pose)
+
+
+def _overlap(camera: Camera, other: Camera) -> bool:
+    """Whether they see some point in common, from a few baselines away to the horizon."""
+    pixels = np.stack(np.meshgrid(*(np.linspace(0, side - 1, 9) for side in camera.image_size)), axis=-1)
+    other_from_camera = other.camera_from_rig @ camera.camera_from_rig.inverse()
+    distances_m = np.geomspace(1, 1000, 10) * np.linalg.norm(other_from_camera.translation)
+    points = np.multiply.outer(distances_m, camera.unproject(pixels))
+    return bool(other.sees(other.project(other_from_camera.apply(points))).any())
 
 
 def write(rig: Rig, path: Path, *, overwrite: bool) -> None:
@@ -74,6 +93,7 @@ def write(rig: Rig, path: Path, *, overwrite: bool) -> None:
             )
         chain[f"cam{index}"] = entry = {
             "name": name,
+            "cam_overlaps": [at for at, other in enumerate(rig.values()) if at != index and _overlap(camera, other)],
             "camera_model": "pinhole",
             "intrinsics": camera.intrinsics[:4].tolist(),
             "distortion_model": "equidistant" if camera.lens == "fisheye" else "radtan",

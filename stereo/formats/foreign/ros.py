@@ -1,13 +1,23 @@
 """ROS's camera_info files, one a camera. A pair's geometry lies in its rectification and projection matrices."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stereo.formats.foreign.documents import Document, as_yaml, numbers, refuse_skew, width_and_height, word
+from stereo.formats.foreign.documents import (
+    Document,
+    Documents,
+    Given,
+    as_yaml,
+    number,
+    numbers,
+    refuse_skew,
+    section,
+    width_and_height,
+    word,
+)
 from stereo.geometry import Camera, Pose, Rig
 from stereo.geometry.arrays import Floats
 from stereo.geometry.rotations import nearest_rotation
@@ -15,14 +25,29 @@ from stereo.support.errors import InputError
 from stereo.support.files import atomic_folder
 
 _MODELS = {"brown": "plumb_bob", "rational": "rational_polynomial", "fisheye": "equidistant"}
+_FILE_KEYS = {
+    "width": "image_width",
+    "height": "image_height",
+    "k": "camera_matrix",
+    "d": "distortion_coefficients",
+    "r": "rectification_matrix",
+    "p": "projection_matrix",
+}
 
 
 def recognises(document: Document) -> bool:
-    return "projection_matrix" in document and "camera_matrix" in document
+    return {"projection_matrix", "camera_matrix"} <= _as_file(document).keys()
 
 
-def read(documents: Mapping[Path, Document]) -> Rig:
-    cameras = {path: _camera(document) for path, document in documents.items()}
+def _as_file(document: Document) -> Document:
+    """Rename the fields of a message, as a topic prints it, to those of a file."""
+    if "distortion_model" not in document or "camera_matrix" in document:
+        return document
+    return {_FILE_KEYS.get(key.lower(), key): value for key, value in document.items()}
+
+
+def read(documents: Documents, given: Given) -> Rig:
+    cameras = {path: _camera(_as_file(document)) for path, document in documents.items()}
     order = sorted(cameras, key=lambda path: bool(cameras[path].camera_from_rig.translation.any()))
     if len(order) > 2 or (len(order) == 2 and Rig({str(path): cameras[path] for path in order}).baseline_m() < 1e-6):
         raise InputError("they are not one stereo calibration, which is two files with a baseline in the second")
@@ -37,6 +62,11 @@ def _camera(document: Document) -> Camera:
     lens = next((lens for lens in _MODELS if _MODELS[lens] == model), None)
     if lens is None:
         raise InputError(f"the {model!r} lens model is not supported, only {', '.join(_MODELS.values())}")
+    region = section(document, "roi", {})
+    if (number(region, "width", 0), number(region, "height", 0)) not in ((0, 0), width_and_height(document)):
+        raise InputError("its 'roi' is only a part of the calibrated image. Calibrate at the size of the images")
+    if binned := [key for key in ("binning_x", "binning_y") if number(document, key, 0) > 1]:
+        raise InputError(f"its {binned[0]!r} shrinks the calibrated image. Calibrate at the size of the images")
     projection = numbers(document, "projection_matrix", 12).reshape(3, 4)
     shifted_from_shared = Pose(np.eye(3), np.linalg.inv(projection[:, :3]) @ projection[:, 3])
     shifted_from_camera = Pose(numbers(document, "rectification_matrix", 9).reshape(3, 3), np.zeros(3))

@@ -20,7 +20,7 @@ class Format(enum.StrEnum):
 
 
 def convert(
-    files: Annotated[list[Path], typer.Argument(help="The files of one calibration, or their folder.")],
+    files: Annotated[list[Path], typer.Argument(help="The files of one calibration, their folder, or a ROS bag.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; for ROS, a folder.")],
     to: Annotated[Format | None, typer.Option(help="The format to write. A .json file is a rig file.")] = None,
     unit: Annotated[str | None, typer.Option(help="The unit of OpenCV's T: mm, m, or a square's size.")] = None,
@@ -31,15 +31,23 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Convert a calibration from another tool's files, or into those of OpenCV, ROS or Kalibr."""
-    from stereo.formats.foreign.converting import calibration_files, read_calibration, write_calibration
+    from stereo.formats.foreign.converting import calibration_files, read_calibration, renamed, write_calibration
+    from stereo.formats.media import Kind, kind_of
 
     if to is None and output.suffix.lower() != ".json":
         raise typer.BadParameter("Say which format to write: opencv, ros or kalibr.", param_hint="--to")
     to = to or Format.RIGSIGHT
     unit_m = None if unit is None else METRES_PER_UNIT.get(unit.lower()) or parsed(parse_length_m, unit, "--unit")
     size = None if image_size is None else _parse_size(image_size)
-    refuse_inputs(output, calibration_files(*files))
-    rig = read_calibration(*files, unit_m=unit_m, image_size=size, fisheye=fisheye, names=name or ())
+    if len(files) == 1 and (kind_of(files[0]) is Kind.BAG or (files[0] / "metadata.yaml").is_file()):
+        from stereo.capture import Recording
+
+        bag = Recording(files[0])
+        refuse_inputs(output, [*files, *bag.origin.files])
+        rig = renamed(bag.read_rig(), name or ())
+    else:
+        refuse_inputs(output, calibration_files(*files))
+        rig = read_calibration(*files, unit_m=unit_m, image_size=size, fisheye=fisheye, names=name or ())
     write_calibration(rig, output, to.value, overwrite=overwrite)
 
     baseline_m = rig.baseline_m() if len(rig) > 1 else None

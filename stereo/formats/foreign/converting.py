@@ -76,6 +76,11 @@ def read_calibration(
     else:
         with blaming(" and ".join(map(str, documents or paths))):
             rig = _read_foreign(documents, set(map(Path, paths)), given)
+    return renamed(rig, names)
+
+
+def renamed(rig: Rig, names: Sequence[str]) -> Rig:
+    """Give the cameras these names, in order. Without any, they keep theirs."""
     if names and not len(names) == len(set(names)) == len(rig):
         raise InputError(f"Give {len(rig)} different names, one for each of {', '.join(rig)}.")
     return replace(rig, cameras=dict(zip(names or rig.names, rig.values(), strict=True)))

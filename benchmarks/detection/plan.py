@@ -54,6 +54,7 @@ EDGE_CHANGES = {
 }
 PLAN = [
     *(run(data, model) for model in HEADLINE for data in ("deeppcb", "neu")),
+    run("deeppcb", "edge", "edge-float32", float32=True),
     run("deeppcb", "yolov8n", "short-baseline", epochs=SHORT),
     pruned("neu"),
     pruned("deeppcb"),

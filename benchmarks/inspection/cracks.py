@@ -45,9 +45,8 @@ def main():
             length_m, width_m = 0.01 * sum(len(path) - 1 for path in paths), (texels + 1) * TEXEL_M
             errors.append([place.length_m / length_m - 1, (place.width_m - width_m) / m_per_px])
         length, width = np.abs(errors).T
-        print(
-            f"| {name} | {np.mean(length < 0.05):.0%} | {length.max():.1%} | {np.mean(width < 1):.0%} | {width.max():.2f} |"
-        )
+        lengths = f"{np.mean(length < 0.05):.0%} | {length.max():.1%}"
+        print(f"| {name} | {lengths} | {np.mean(width < 1):.0%} | {width.max():.2f} |")
 
 
 if __name__ == "__main__":

@@ -55,10 +55,8 @@ def measures(data, estimator, boxes, pairs):
             rows = [(one.relief_m, one.area_m2, one.volume_m3) for one in places if one.volume_m3]
             relief, area, volume = (np.array(rows) * [1e3, 1e4, 1e6]).T
             reliefs = f"{relief.min():.1f} to {relief.max():.1f} | {np.abs(relief / true_mm - 1).max():.1%}"
-            print(
-                f"| {scene} | {source} | {len(numbers)} | {len(rows)} | {extra} | {reliefs} | {spread(area)} | {spread(volume)} |",
-                flush=True,
-            )
+            counts = f"{len(numbers)} | {len(rows)} | {extra}"
+            print(f"| {scene} | {source} | {counts} | {reliefs} | {spread(area)} | {spread(volume)} |", flush=True)
 
 
 def hole_mm(depth, box):

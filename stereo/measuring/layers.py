@@ -78,7 +78,7 @@ def fit_slope(samples: Samples, weights: Floats, centre: Floats, focal_px: float
     """Find the slope that gathers samples into the fewest, thinnest layers."""
     prior = np.eye(2) * (focal_px / _USUAL_TANGENT) ** 2
     if len(samples) < 2 * MIN_SAMPLES:
-        return Slope(centre, np.zeros(2), np.linalg.inv(prior))
+        return Slope(centre, np.zeros(2), np.diag(1 / prior.diagonal()))
     offsets, weights = samples.pixels - centre, weights * samples.confidence
     tolerance_px, running = _tolerance_px(float(samples.disparity.mean())), np.cumsum(weights)
     triples = np.searchsorted(running, _TRIPLES * running[-1])

@@ -18,6 +18,7 @@ from stereo.geometry.arrays import Floats
 from stereo.support.compiling import kernel
 
 MIN_CONFIDENCE = 0.1
+"""Below this, matches on real walls are off by pixels."""
 # A pixel that has under half the contrast of another in its matching window took its depth from that one.
 _WINDOW = np.ones((9, 9), np.uint8)
 _MIN_SHARE_OF_CONTRAST = 0.5

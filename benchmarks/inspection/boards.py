@@ -10,7 +10,7 @@ import numpy as np
 
 import stereo
 from stereo.calibration import parse_board
-from stereo.measuring import locate, neighbourhoods
+from stereo.measuring import depth_around, locate
 
 # Where a set gives no square size, 25 mm stands in.
 SETS = {
@@ -59,7 +59,7 @@ def main():
     for name in args.sets:
         ours = []
         for estimator, frames, box, true_m in views_with_truth(args.data / "calibration" / name, *SETS[name]):
-            depth = estimator(frames, boxes=neighbourhoods([box], estimator.camera))
+            depth = depth_around([box], estimator, estimator.rectify(frames))
             ours.append((locate([box], depth)[0].distance_m or np.nan) / true_m - 1)
         print(f"| {name} | {len(ours)} | {tally(ours)} |", flush=True)
 

@@ -15,7 +15,7 @@ from detection.inspection.tags import Tag
 from detection.inspection.viewpoints import Viewpoint
 from stereo.depth import DepthEstimator, DepthMap
 from stereo.geometry.arrays import Floats
-from stereo.measuring import Place, locate, neighbourhoods
+from stereo.measuring import Place, depth_around, locate
 
 _WITHOUT_RIG = Place(method="unmeasurable", reason="One camera can't measure.")
 
@@ -63,7 +63,7 @@ class Measurer:
             return usable.view.depth
         if not len(boxes):
             return None
-        return self.estimator(usable.rectified, boxes=neighbourhoods(boxes, usable.rectified.camera))
+        return depth_around(boxes, self.estimator, usable.rectified)
 
 
 def make_finding(spot: Spot, place: Place, usable: Usable, viewpoint: Viewpoint, rules: Rules) -> Finding | None:

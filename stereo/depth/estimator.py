@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from stereo.depth.checks import check_boxes
 from stereo.depth.depth_map import DepthMap
 from stereo.depth.fusion import PairDepth, fuse
+from stereo.depth.halving import add_rough
 from stereo.depth.matchers import Matcher, SemiGlobalMatcher
-from stereo.depth.matching.matcher import MAX_LEVELS, keep_boxes
+from stereo.depth.matching.matcher import MAX_LEVELS, Matches, keep_boxes
 from stereo.depth.multiview_edges import sharpen_edges
 from stereo.depth.rectification import Rectification, transfer_boxes
 from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
@@ -70,17 +71,24 @@ class DepthEstimator:
         """The rectified reference camera, in whose view depth is given."""
         return self.rectification.camera
 
-    def __call__(self, frames: Mapping[str, Image] | RectifiedFrames, boxes: ArrayLike | None = None) -> DepthMap:
-        """Measure depth, everywhere or only in (N, 4) boxes in the edge coordinates of the rectified image."""
+    def __call__(
+        self, frames: Mapping[str, Image] | RectifiedFrames, boxes: ArrayLike | None = None, *, rough: ArrayLike = ()
+    ) -> DepthMap:
+        """Measure depth, everywhere or only in (N, 4) boxes in the edge coordinates of the rectified image.
+
+        Args:
+            rough: More boxes, around those, where matching at half size will do.
+        """
         rectified = frames if isinstance(frames, RectifiedFrames) else self.rectify(frames)
         regions = None if boxes is None else check_boxes(boxes)
-        depths = [self._measure(pair, regions, rectified.camera) for pair in rectified.to_match]
+        around = check_boxes(rough)
+        depths = [self._measure(pair, regions, around, rectified.camera) for pair in rectified.to_match]
         z_m, confidence = depths[0].z_m, depths[0].confidence
         if len(depths) > 1:
             z_m, confidence = fuse(depths)
             z_m = sharpen_edges(z_m, rectified.to_match)
             if regions is not None:
-                keep_boxes(regions, z_m, confidence)
+                keep_boxes(np.vstack([regions, around]), z_m, confidence)
         return DepthMap(
             z_m=z_m,
             image=rectified.image,
@@ -109,24 +117,26 @@ class DepthEstimator:
             raise InputError(f"This range needs over {MAX_LEVELS} disparities. Start it at {nearest_m:.3g} m or more.")
         return least, greatest
 
-    def _measure(self, pair: RectifiedPair, boxes: Floats | None, reference: Camera) -> PairDepth:
+    def _measure(self, pair: RectifiedPair, boxes: Floats | None, rough: Floats, reference: Camera) -> PairDepth:
         geometry = pair.rectification
-        if boxes is not None:
-            boxes = geometry.boxes_to_matcher(
-                boxes if geometry.camera is reference else transfer_boxes(boxes, reference, geometry.camera)
+
+        def for_matcher(xyxy: Floats) -> Floats:
+            return geometry.boxes_to_matcher(
+                xyxy if geometry.camera is reference else transfer_boxes(xyxy, reference, geometry.camera)
             )
-        found = self.matcher(
-            geometry.to_matcher(pair.first),
-            geometry.to_matcher(pair.second),
-            *self._disparities(geometry),
-            valid=geometry.matcher_masks,
-            boxes=boxes,
-        )
+
+        images, valid = (geometry.to_matcher(pair.first), geometry.to_matcher(pair.second)), geometry.matcher_masks
+        boxes = None if boxes is None else for_matcher(boxes)
+        found = self.matcher(*images, *self._disparities(geometry), valid=valid, boxes=boxes)
         disparity, confidence = (
             np.require(each, np.float32, ["C", "W"]) for each in (found.disparity_px, found.confidence)
         )
         if not disparity.shape == confidence.shape == (shape := geometry.matcher_masks[0].shape):
             raise InputError(f"The matcher gave arrays of {disparity.shape} and {confidence.shape}, not of {shape}.")
+        if boxes is not None and len(rough):
+            add_rough(
+                self.matcher, images, valid, Matches(disparity, confidence, found.searched), boxes, for_matcher(rough)
+            )
         scale = geometry.focal_px * geometry.baseline_m
         far_m, near_m = (scale / max(bound - geometry.offset_px, _LEAST_PARALLAX_PX) for bound in found.searched)
         range_m = max(near_m, self._near_m or 0.0), min(far_m, self._far_m)

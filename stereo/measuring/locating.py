@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stereo.depth import DepthMap
-from stereo.geometry import Camera, Rig, position_covariance
+from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames
+from stereo.geometry import Rig, position_covariance
 from stereo.geometry.arrays import Floats, as_vectors
 from stereo.measuring.outlines import OutlineMeasures, measure_outline
 from stereo.measuring.place import Place
 from stereo.measuring.planes import BoxesOnPlanes
-from stereo.measuring.regions import Region
+from stereo.measuring.regions import BLEED_PX, Region
 from stereo.measuring.relief import Relief, find_relief
 from stereo.measuring.smooth import MATCH_SIGMA_PX
 from stereo.measuring.surfaces import MAX_DOUBT, Surface, UnmeasurableError, find_surface, neighbourhood
@@ -64,10 +64,12 @@ def locate(
     return places
 
 
-def neighbourhoods(xyxy: ArrayLike, camera: Camera) -> Floats:
-    """The (N, 4) parts of the image in which `locate` needs depth for these boxes."""
-    regions = (Region(box) for box in _as_boxes(xyxy) if np.isfinite(box).all())
-    return _as_boxes([neighbourhood(region, camera.matrix[0, 0], camera.image_size) for region in regions])
+def depth_around(xyxy: ArrayLike, estimator: DepthEstimator, frames: RectifiedFrames) -> DepthMap:
+    """Match no more than `locate` reads for some boxes: each with its ring, and its neighbourhood at half size."""
+    regions = [Region(box) for box in _as_boxes(xyxy) if np.isfinite(box).all()]
+    size, focal_px = frames.camera.image_size, frames.camera.matrix[0, 0]
+    rings = [region.grown(region.ring_px + BLEED_PX, size) for region in regions]
+    return estimator(frames, rings, rough=[neighbourhood(region, focal_px, size) for region in regions])
 
 
 def _as_boxes(xyxy: ArrayLike) -> Floats:

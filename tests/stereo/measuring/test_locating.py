@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import stereo
 from stereo.geometry.rig import CAMERA_PARAMETERS
-from stereo.measuring import locate
+from stereo.measuring import depth_around, locate
 from stereo.simulation import SimulatedSource, board_scene, plane_scene, stereo_rig
 from stereo.simulation.targets import facing_pose
 from tests.stereo.measuring.scenes import SIZE, ideal_rig, stacked, texture
@@ -225,6 +225,19 @@ def test_the_distance_is_refused_past_a_tenth_whatever_the_cause(object_before_w
     variances[-3] = 0.006**2  # Of the baseline, so 6% of every length.
     [place] = locate([OBJECT], object_before_wall, rig=replace(ideal_rig(), covariance=np.diag(variances)))
     assert "more than a tenth" in place.reason
+
+
+@pytest.mark.parametrize("direction", [(1, 0), (-1, 0), (0, 1)], ids=["side by side", "swapped", "vertical"])
+def test_matching_only_around_a_box_measures_it_alike(direction):
+    places = {"left": (0, 0), "right": direction}
+    whole = stacked((texture(0), None, 1.25), (texture(1), OBJECT, 1.0), places=places)
+    estimator = stereo.DepthEstimator(ideal_rig(places), (0.45, 3.0))
+    part = depth_around([OBJECT], estimator, estimator.rectify({"left": whole.pair.first, "right": whole.pair.second}))
+    assert part.density < 0.6 * whole.density
+    assert np.nanmedian(np.abs(part.z_m - whole.z_m)[100:130, 200:360]) < 0.003
+    [expected], [place] = locate([OBJECT], whole), locate([OBJECT], part)
+    assert place.position_in_rig_m == pytest.approx(expected.position_in_rig_m, abs=0.001)
+    assert place.relief_m == pytest.approx(expected.relief_m, abs=0.005)
 
 
 def test_rows_that_are_not_boxes_are_refused(object_before_wall):

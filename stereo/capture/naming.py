@@ -30,6 +30,7 @@ _DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 # Basler's and FLIR's have eight digits. The pylon Viewer writes MODEL__SERIAL__DATE_TIME_NUMBER.
 _SERIAL = re.compile(rf"(?<=__)\d{{8}}(?=__)|(?<!\d)(?!{_DATE})[1-9]\d{{7}}(?!\d)")
 _VIEWER = re.compile(r".*__\d{8}__\d{8}_\d{9}_(\d+)")
+_KITTI_PAIR = {"image_2", "image_3"}
 _LEAST_SERIAL = 10_000
 
 SAY_WHICH = (
@@ -209,6 +210,10 @@ def _middlebury(stem: str) -> tuple[str, str] | None:
     return {"im0": ("left", ""), "im1": ("right", "")}.get(stem)
 
 
+def _kitti(stem: str) -> tuple[str, str] | None:
+    return (stem, "") if stem in _KITTI_PAIR else None
+
+
 def sort_by_camera(paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
     """Find the cameras in one folder's file names, as `pair` takes them. Empty if the names tell none."""
     paths = [path for path in paths if not is_result(path.stem)] or paths
@@ -217,6 +222,8 @@ def sort_by_camera(paths: Sequence[Path]) -> dict[str, dict[Path, str]]:
     readings += [_by_role({"top", "bottom"}, 0), _by_serial, _by_words]
     if not any(re.fullmatch(r"im([2-9]|\d\d+)", path.stem) for path in paths):
         readings.append(_middlebury)
+    if {path.stem for path in paths} == _KITTI_PAIR:
+        readings.append(_kitti)
     sortings = [_sort_by(reading, paths) for reading in readings]
     # The reading that explains the most files wins, and the earlier one on a tie.
     return max(sortings, key=lambda sorting: sum(map(len, sorting.values())))

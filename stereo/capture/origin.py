@@ -63,8 +63,13 @@ class Inventory:
         self._root = path
         self._files = list(walk(path)) if path.is_dir() else [path]
         self.kinds = {file: kind for file in self._files if (kind := kind_of(file))}
-        inputs = sorted(file for file in self._files if file in self.kinds or file.name in _DESCRIPTIONS)
-        states = ((file.relative_to(path).as_posix(), file.stat()) for file in inputs if file.exists())
+        inputs = (file for file in self._files if file in self.kinds or file.name in _DESCRIPTIONS)
+        depth = len(path.parts)
+        states = (
+            ("/".join(file.parts[depth:]) or ".", file.stat())
+            for file in sorted(inputs, key=lambda file: file.parts)
+            if file.exists()
+        )
         summary = tuple((name, state.st_size, state.st_mtime_ns) for name, state in states)
         self._signature = hashlib.blake2b(repr(summary).encode(), digest_size=8).hexdigest()
 

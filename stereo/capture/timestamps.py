@@ -82,12 +82,13 @@ def as_one_number(text: str) -> str:
 
 def moments(cameras: Mapping[str, Mapping[Item, str]]) -> dict[str, dict[Item, int]] | None:
     """Give names that differ by far less than a frame's time one time. None unless each has a time of its own."""
-    stamps = {
-        name: {item: stamp for item, text in own.items() if (stamp := find_stamp(text))}
-        for name, own in cameras.items()
-    }
-    clocks = {stamp.clock for own in stamps.values() for stamp in own.values()}
-    if len(clocks) != 1 or any(len(stamps[name]) < len(own) for name, own in cameras.items()):
+    stamps: dict[str, dict[Item, Stamp]] = {name: {} for name in cameras}
+    for name, own in cameras.items():
+        for item, text in own.items():
+            if (stamp := find_stamp(text)) is None:
+                return None
+            stamps[name][item] = stamp
+    if len(clocks := {stamp.clock for own in stamps.values() for stamp in own.values()}) != 1:
         return None
     gaps = [b - a for own in stamps.values() for a, b in pairwise(sorted(stamp.count for stamp in own.values()))]
     if 0 in gaps:

@@ -30,7 +30,7 @@ def read_bag_rig(bag: Bag, topics: Mapping[str, str]) -> Rig:
         if pose is None or not pose.translation.any():
             raise InputError(
                 f"Neither camera_info nor tf in {bag.paths[0]} places {topics[name]} beside {topics[first]}. "
-                "Choose a stereo pair with --camera NAME=TOPIC, or calibrate the rig."
+                "Choose a stereo pair with Recording(bag, cameras={NAME: TOPIC}).read_rig(), or calibrate the rig."
             )
         placed[name] = replace(cameras[name], camera_from_rig=pose)
     return Rig(placed)

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stereo.capture import FrameSet, Losses, Recorder, Source
 from stereo.support.errors import CaptureError
@@ -60,7 +60,8 @@ def run_capture(
     if guide:
         sets = guide.select(sets)
 
-    recorder = Recorder(output, settings=source.settings, compress=compress, overwrite=overwrite) if output else None
+    options: dict[str, Any] = {"settings": source.settings, "inputs": (source.origin.folder, *source.origin.files)}
+    recorder = Recorder(output, compress=compress, overwrite=overwrite, **options) if output else None
     try:
         with recorder or nullcontext():
             total = None if guide or requests is not None else frames or source.count

@@ -26,7 +26,7 @@ _KINDS: dict[int, Kind] = {
     _TYPES.intfICommand: "command",
 }
 _ONE_LOOK_S = 2e-4  # To Harvesters, a timeout of 0 means for ever.
-_POLL_S = 5e-4
+_POLL_S = 1e-3
 _PRESENT_FOR_S = 0.5
 _RESTORING_PASSES = 2  # One setting can limit another, as an offset does a width.
 

@@ -52,6 +52,7 @@ def pairs(left, right, views=(1, 2, 10)):
         ("{}-Camera 1.png", "{}-Camera 2.png", ("cam1", "cam2")),
         ("cam0/data/{}.png", "cam1/data/{}.png", ("cam0", "cam1")),
         ("image_2/{:06d}_10.png", "image_3/{:06d}_10.png", ("image_2", "image_3")),
+        ("{}/image_2.png", "{}/image_3.png", ("image_2", "image_3")),
         ("22001/22001_{}.png", "22002/22002_{}.png", ("22001", "22002")),
         ("{}_a.png", "{}_b.png", ("a", "b")),
         ("left/40011111_{:04d}.png", "right/40022222_{:04d}.png", None),

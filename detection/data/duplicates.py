@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.data.dataset import Sample
-from stereo.support.errors import InputError
+from stereo.formats.images import read_image
 from stereo.support.progress import progress
 
 MIN_CORRELATION = 0.95
@@ -26,7 +26,7 @@ def _signature(path: Path, large: bool, _modified_ns: int) -> NDArray[np.float32
     flags = cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_REDUCED_GRAYSCALE_4 if large else cv2.IMREAD_GRAYSCALE)
     grey = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if grey is None:
-        raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.")
+        grey = read_image(path, upright=True, grey=True)
     thumbnail = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     detail = (thumbnail - cv2.blur(thumbnail, (3, 3))).ravel()
     return np.asarray(detail / max(float(np.linalg.norm(detail)), 1.0), np.float32)

@@ -137,5 +137,5 @@ def read_header(path: Path) -> Header:
             size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
             deep = image.mode.startswith("I") or any(";16" in str(tile.args) for tile in image.tile)
             return Header(size, orientation, deep)
-    except (OSError, SyntaxError, ValueError) as error:
+    except Exception as error:  # Each of Pillow's readers fails in its own way.
         raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.") from error

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from detection.data.checking import checked_objects, collect_class_names
 from detection.data.dataset import Dataset, Sample
-from detection.data.image_files import ImageIndex, existing, list_files, read_header, swap_folder
+from detection.data.image_files import ImageIndex, existing, list_files, read_header, swap_folder, unread_among
 from detection.data.labels.annotation import Annotation, Repairs
 from detection.data.labels.yolo import Description, read_descriptions
 from detection.data.manifest import Manifest
 from detection.data.pairing import Faults, files_of_export, pair_with_images, read_annotations
 from detection.data.splitting import origin_of, split_samples
 from detection.data.stated_splits import assign_splits, described_splits, is_image_list, split_by_folder, split_named
-from stereo.formats.images import is_image_file, read_image
+from stereo.capture.origin import warn_of
+from stereo.formats.images import read_image
+from stereo.formats.media import is_image_file
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 from stereo.support.progress import progress
@@ -53,7 +55,9 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
     root, (files, descriptions) = given if given.is_dir() else given.parent, _files_and_descriptions(given)
     places = list(described_splits(descriptions))
     image_root = root if images is None else existing(images)
-    image_files = list(filter(is_image_file, files if images is None else list_files(image_root)))
+    listed = files if images is None else list_files(image_root)
+    image_files = list(filter(is_image_file, listed))
+    warn_of(unread_among(listed, image_files))
     index, repairs = ImageIndex(image_files), Repairs(list)
 
     faults = Faults()

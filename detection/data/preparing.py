@@ -19,7 +19,8 @@ from detection.data.manifest import MANIFEST_NAME, Manifest, channels_path
 from detection.data.pairing import Faults, files_of_export, pair_with_images, read_annotations
 from stereo.capture import FrameSet, Recording
 from stereo.depth import DepthEstimator, Rectification, check_drift
-from stereo.formats.images import is_image_file, write_image
+from stereo.formats.images import write_image
+from stereo.formats.media import is_image_file
 from stereo.support.errors import InputError, UnfitRigError
 from stereo.support.files import PathLike, atomic_folder, refuse_existing, refuse_inputs, write_file
 from stereo.support.progress import progress

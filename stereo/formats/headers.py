@@ -9,12 +9,12 @@ from PIL.ExifTags import GPS, IFD, Base
 
 _PNG_HEAD_BYTES = 4096
 _TIFF_PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
-_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, PIL.Image.DecompressionBombError)
+_DAMAGE = Exception  # Each of Pillow's readers fails in its own way. Whoever decodes the file reports that.
 
 
 def capture_time(path: Path) -> datetime | None:
     """When a photo was taken, by its EXIF. A time without a zone is taken to be in this computer's."""
-    with suppress(*_DAMAGE, OverflowError), PIL.Image.open(path) as image:
+    with suppress(_DAMAGE), PIL.Image.open(path) as image:
         # PNG's own getexif decodes the whole image.
         exif = image.getexif() if image.format != "PNG" else PIL.Image.Image.getexif(image)
         tags, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
@@ -33,7 +33,7 @@ def capture_time(path: Path) -> datetime | None:
 
 def has_more_pages(path: Path) -> bool:
     """Whether a file holds a second image, as an animation or a stack does. A preview of the first is none."""
-    with suppress(*_DAMAGE), PIL.Image.open(path) as image:
+    with suppress(_DAMAGE), PIL.Image.open(path) as image:
         size = image.size
         while True:  # Seeking past the last page raises.
             image.seek(image.tell() + 1)
@@ -47,7 +47,7 @@ def has_more_pages(path: Path) -> bool:
 
 def stated_bit_depth(path: Path) -> int | None:
     """The bits that a 16-bit file's decoded pixels fill, if it says. A container of 16 bits alone says nothing."""
-    with suppress(*_DAMAGE), PIL.Image.open(path) as image:
+    with suppress(_DAMAGE), PIL.Image.open(path) as image:
         if image.format == "PPM" and image.tile[0].codec_name != "raw":
             bits = int(image.tile[0].args[-1]).bit_length()  # type: ignore[index]
             return bits if 8 < bits < 16 else None

@@ -1,7 +1,6 @@
 """Image files, as RGB or grey arrays of uint8 or uint16."""
 
 import io
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +34,11 @@ def check_image_file(path: PathLike) -> None:
 
 def _refuse_huge(file: Path | io.BytesIO, path: object) -> None:
     try:
-        with suppress(OSError, SyntaxError, ValueError):
-            PIL.Image.open(file).close()
+        PIL.Image.open(file).close()
     except PIL.Image.DecompressionBombError as error:
         raise InputError(f"{path} has over 178 megapixels, the limit for an image. Cut it into parts.") from error
+    except Exception:  # Any other fault is for the decoder to name.
+        return
 
 
 def read_image(path: PathLike, *, upright: bool = False, grey: bool = False) -> Image:
@@ -62,7 +62,7 @@ def _decode(encoded: bytes, path: object, upright: bool, grey: bool) -> Image:
     try:
         image = _decode_quickly(encoded, upright, grey)
         image = _decode_any(encoded, upright, grey) if image is None else image
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except Exception as error:  # Each of Pillow's decoders fails in its own way.
         raise InputError(f"{path} is damaged, cut short or not an image. Copy it again, or remove it.") from error
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{path} holds {image.dtype} pixels. Save it with 8 or 16 unsigned bits a channel.")

@@ -33,8 +33,10 @@ _UNREADABLE_SUFFIXES = _suffixes(
     "3fr arw braw cr2 cr3 crw csq dcm dng erf heic heif hif iiq is2 jxl jxr kdc mef mos mrw nef nrw orf pef r3d raf "
     "raw rw2 rwl seq sr2 srf srw svo svo2 x3f"
 )
-# Labels, notes and geometry, and the thumbnails and proxies that a camera keeps beside its videos.
-_OTHER_SUFFIXES = _suffixes("csv html ico json jsonl lrf lrv md npy npz pfm ply thm toml txt xml yaml yml")
+# Not worth opening: labels, notes, geometry and code, and the thumbnails and proxies beside a camera's videos.
+_OTHER_SUFFIXES = _suffixes(
+    "bin c cpp csv h html ico js json jsonl log lrf lrv md npy npz pcd pfm ply py pyc pyi so thm toml txt xml yaml yml"
+)
 _BY_SUFFIX: dict[str, Kind | None] = {
     **dict.fromkeys(IMAGE_SUFFIXES, Kind.IMAGE),
     **dict.fromkeys(VIDEO_SUFFIXES, Kind.VIDEO),
@@ -85,7 +87,7 @@ def _by_content(path: Path) -> Kind | None:
             return Kind.IMAGE if is_decoded(image) and image.mode != "F" else None
     except PIL.Image.DecompressionBombError:
         return Kind.IMAGE
-    except (OSError, SyntaxError, ValueError):
+    except Exception:  # Each of Pillow's readers fails in its own way on other bytes.
         return None
 
 

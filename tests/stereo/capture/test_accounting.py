@@ -7,7 +7,10 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from detection.data import load_dataset
 from detection.data.image_files import list_files, unread_among
 from stereo import InputError, Recording, read_image, write_image
 from stereo.capture import record
@@ -49,6 +52,30 @@ def test_whatever_pillow_reads_is_read(tmp_path, suffix, kind):
     [frames] = source = Recording(tmp_path)
     assert not source.unread
     assert np.abs(frames["right"].astype(int) - PHOTO).mean() < 8
+
+
+@given(
+    st.sampled_from(["AVIF", "GIF", "TGA", "QOI", "DDS", "TIFF", "SGI", "WEBP"]),
+    st.integers(0, 200),
+    st.binary(max_size=9),
+)
+def test_damage_is_an_input_error_in_any_format(tmp_path_factory, kind, at, junk):
+    put(path := tmp_path_factory.mktemp("damaged") / "a.png", kind)
+    path.write_bytes(path.read_bytes()[:at] + junk)
+    [frames] = Recording(path)
+    with pytest.raises(InputError, match=r"a\.png"):
+        frames["camera"]
+
+
+def test_a_data_set_reads_every_format_and_names_the_rest(tmp_path, caplog):
+    (tmp_path / "classes.txt").write_text("crack\n")
+    for name, kind in {"a.jfif": "JPEG", "b.tga": "TGA", "c.heic": "PNG"}.items():
+        put(tmp_path / name, kind)
+    for stem in "ab":
+        (tmp_path / f"{stem}.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    data = load_dataset(tmp_path)
+    assert [sample.read().shape for sample in (*data.train, *data.val)] == [PHOTO.shape] * 2
+    assert "c.heic: This format can't be read" in caplog.text
 
 
 def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(tmp_path):

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from typer.testing import CliRunner
 
-from stereo import InputError, Pose, Recording
+from stereo import InputError, Pose, Recording, Rig
+from stereo.cli import app
 
 START_NS, PERIOD_NS = 1_767_609_070 * 10**9, 50_000_000
 LEFT, RIGHT = "/stereo/left/image_raw", "/stereo/right/image_raw"
@@ -237,7 +239,8 @@ def test_the_rig_projects_as_opencv_does(tmp_path, name, geometry):
         with pytest.raises(InputError, match=r"Neither camera_info nor tf|has a binning"):
             source.read_rig()
         return
-    right = source.read_rig()["right"]
+    assert CliRunner().invoke(app, ["convert", str(tmp_path / name), "-o", str(tmp_path / "rig.json")]).exit_code == 0
+    right = Rig.load(tmp_path / "rig.json")["right"]
     expected = cv2.projectPoints(point[None], right_from_left.rotation_vector, shift, matrix, lens)[0].ravel()
     if geometry == "rectified":
         expected = (p2 @ [*point, 1])[:2] / point[2]

@@ -33,5 +33,5 @@ for label in (*DEFECT_LABELS, "all"):
 
 sound = {f"Cabinet {seed}" for seed in seeds if seed % 2 == 0}
 statuses = [asset.status for asset in demo.inspection.assets if asset.name in sound]
-print(f"\nSound cabinets reported clean: {statuses.count('clean')} of {len(sound)}")
+print(f"\nSound cabinets with nothing found: {statuses.count('nothing found')} of {len(sound)}")
 print("Not inspected:", [str(asset) for asset in demo.inspection.assets if asset.problems] or "none")

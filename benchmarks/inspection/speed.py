@@ -18,7 +18,7 @@ import numpy as np
 from cabinets import photographed, true_boxes
 
 import stereo
-from detection import Detector, Inspector
+from detection import Detector, Inspector, run_inspection
 from stereo.simulation import stereo_rig
 
 SIZE, RANGE_M, DEFECTS = (1280, 960), (0.5, 2.0), (0, 1, 3, 6)
@@ -29,6 +29,18 @@ def save_for_peer(rig, folder):
     lenses = {"K1": left.matrix, "D1": left.distortion, "K2": right.matrix, "D2": right.distortion}
     pose = {"R": right.camera_from_rig.rotation, "T": right.camera_from_rig.translation}
     np.savez(folder / "rig.npz", **lenses, **pose, size=SIZE, range_m=RANGE_M)
+
+
+def whole_run_ms(estimator, network, shots):
+    """With tracking, each view's whole depth for its cloud, and the report."""
+    answers = iter([boxes for _, boxes in shots] * 2)
+    inspector = Inspector(estimator, lambda image: (network(image), next(answers))[1])
+    for _ in range(2):  # The first turn warms up.
+        with tempfile.TemporaryDirectory() as output:
+            started_s = time.process_time()
+            run_inspection(inspector, {str(number): [frames] for number, (frames, _) in enumerate(shots)}, output)
+            taken_s = time.process_time() - started_s
+    return 1000 * taken_s / len(shots)
 
 
 def main():
@@ -44,13 +56,14 @@ def main():
 
     rig = stereo_rig(image_size=SIZE)
     estimator, network = stereo.DepthEstimator(rig, RANGE_M, threads=1), Detector.load(args.model, threads=1)
-    times_s = defaultdict(list)
+    times_s, shots = defaultdict(list), []
     with tempfile.TemporaryDirectory() as folder:
         save_for_peer(rig, Path(folder))
         command = [args.peer_python, Path(__file__).with_name("glued.py"), folder, args.peer_model, args.peer_size]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
             for frames, scene, defects in photographed(rig, range(args.scenes), (0.7, 1.5), 30, max(DEFECTS)):
                 boxes = true_boxes(scene, defects, estimator.camera)[1]
+                shots.append((frames, boxes[:3]))
                 for count in (0, *DEFECTS) if not times_s else DEFECTS:
                     seen = boxes[: count or None] if not times_s else boxes[:count]  # The first turn warms both up.
                     inspector = Inspector(estimator, lambda image, seen=seen: (network(image), seen)[1])
@@ -66,6 +79,7 @@ def main():
     for count in DEFECTS:
         ours, theirs = 1000 * np.median(times_s[count], axis=0)
         print(f"| {count} | {ours:.0f} | {theirs:.0f} | {theirs / ours:.1f} |")
+    print(f"\nThe whole run_inspection, with three defects: {whole_run_ms(estimator, network, shots):.0f} ms a pair.")
 
 
 if __name__ == "__main__":

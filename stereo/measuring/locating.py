@@ -29,6 +29,8 @@ _EDGE_SIGMA_PX, _DEPTH_EDGE_SIGMA_PX = 0.9, 2.0
 _FILLS_SHARE = 0.25
 # A dome's heights spread by more than this share of their mean, and those of a mark on glass by less.
 _DOME_SPREAD = 0.4
+# What a detector misses even the smallest box by.
+_DETECTOR_SIGMA_PX = 1.1
 _MIN_FACING = np.cos(np.radians(87))
 
 
@@ -131,6 +133,7 @@ def _on_plane(
     sides_px = box[2:] - box[:2]
     # Detectors miss a long box's long edges by more than its short side would suggest.
     detecting_px = box_error * np.tile(np.maximum(sides_px, np.sqrt(sides_px.prod())), 2)
+    detecting_px = np.hypot(detecting_px, _DETECTOR_SIGMA_PX * (box_error > 0))
     edge_px = np.hypot(detecting_px, np.where(box == region.xyxy, _EDGE_SIGMA_PX, _DEPTH_EDGE_SIGMA_PX))
     parameters, moves = (
         np.array([*box, surface.level, *surface.slope.value]),

@@ -59,7 +59,7 @@ class Surface:
     Attributes:
         step: The level of its highest or deepest layer, that of its rim, and the standard deviation of their gap.
         has_textured_ring: Whether the depth map around it is measured, and not spread from the box's own edges.
-        may_be_on_glass: Whether a frame encloses it at its own level. What it seems to stand on may then be a dial.
+        may_be_on_glass: Whether edges further out share its level, as a bezel would. It may then lie before a dial.
         foreground: The box less its margins of background, if it has any.
     """
 
@@ -126,8 +126,7 @@ def find_surface(depth: DepthMap, region: Region) -> Surface:
         slope=slope,
         step=_step(parts, near[region.outside_px(near.pixels) > -BLEED_PX], first_met, slope),
         has_textured_ring=len(ring) > _TEXTURED_RING_SHARE * ring_share * near_cells,
-        may_be_on_glass=is_contained
-        and _encloses(around[np.abs(slope.levels(around) - chosen.level) < chosen.tolerance_px].pixels, region.centre),
+        may_be_on_glass=is_contained and _count_on(chosen, slope.levels(around)) >= 2 * MIN_SAMPLES,
         foreground=_foreground(depth, region, chosen, layers, slope),
     )
 
@@ -145,7 +144,7 @@ def _choose(layers: list[Layer], ring_levels: Floats) -> tuple[Layer, float, lis
         The layer, the standard deviation of its level, the layers that rival it, and whether it is contained.
     """
     levels = np.array([layer.level for layer in layers])
-    beyond = [np.count_nonzero(np.abs(ring_levels - layer.level) < layer.tolerance_px) for layer in layers]
+    beyond = [_count_on(layer, ring_levels) for layer in layers]
     runs_on = beyond >= np.maximum(MIN_SAMPLES, [_RUNS_ON_SHARE * len(layer.samples) for layer in layers])
     merits = np.array([layer.share for layer in layers]) * _RUNS_ON_ODDS**runs_on
     best = merits.argmax()
@@ -168,6 +167,10 @@ def _own_layers(patch: Patch, region: Region, common: Slope, focal_px: float) ->
     return common, layers if len(own) >= _MIN_TEXTURED_SHARE * cells else []
 
 
+def _count_on(layer: Layer, levels: Floats) -> int:
+    return int(np.count_nonzero(np.abs(levels - layer.level) < layer.tolerance_px))
+
+
 def _is_seen_through(region: Region, slope: Slope, level: float, around: Samples, near: Samples) -> bool:
     """Whether a flat frame stands far before a surface, with no wall between them as a hollow has."""
     frames = _first_met(region, around[slope.levels(around) > level * (1 + MAX_DOUBT)], slope)
@@ -179,19 +182,17 @@ def _is_seen_through(region: Region, slope: Slope, level: float, around: Samples
 
 def _step(parts: list[Layer], rim: Samples, first_met: list[Layer], slope: Slope) -> tuple[float, float, float] | None:
     """Compare a box's layers with what its rim touches. Plain paint beyond the rim may lie as deep as any edge near."""
-    # What lies clearly in front of the thing, and not on both sides of it, only passes by.
+    # What lies clearly in front of the thing, and not on both sides of it, probably only passes by.
     clear = max(layer.level for layer in parts) * (1 + _CLEAR_STEP)
-    bases = [
-        one
-        for one in find_layers(rim, slope, np.ones(len(rim)))
-        if one.level < clear or _encloses(one.samples.pixels, slope.centre)
-    ]
+    touched = find_layers(rim, slope, np.ones(len(rim)))
+    bases = [one for one in touched if one.level < clear or _encloses(one.samples.pixels, slope.centre)]
     if not bases:
         return None
     base = bases[0]
     extreme = max(parts, key=lambda layer: abs(layer.level - base.level))
-    deeper = [layer for layer in first_met if base.level * (1 - MAX_DOUBT) < layer.level < base.level]
-    sigmas_px = sigma_among(extreme, parts), sigma_among(base, bases + deeper)
+    deeper = [layer for layer in first_met if layer.level < base.level]
+    rivals = [layer for layer in touched + deeper if abs(layer.level / base.level - 1) < MAX_DOUBT]
+    sigmas_px = sigma_among(extreme, parts), sigma_among(base, rivals)
     return extreme.level, base.level, float(np.sqrt(np.dot(sigmas_px, sigmas_px) - extreme.sigma_px * base.sigma_px))
 
 

@@ -1,8 +1,10 @@
 """What a trained model needs beside its weights. Nothing here imports torch."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+VERSION: Final = 2
 
 COLOUR_CHANNELS = 3
 STEREO_CHANNELS = 8
@@ -14,13 +16,31 @@ STRIDE = 32
 MAX_INPUT_SIZE = 8192
 InputSide = Annotated[int, Field(gt=0, le=MAX_INPUT_SIZE, multiple_of=STRIDE)]
 
+ANOMALY = "anomaly"
+"""The one class of a model of good photos."""
+CELL_PX = 16
+"""The side of the squares that such a model scores, in its input."""
+MAX_TILE_CELLS = 44
+MAX_CELLS = 100_000
 
-class ModelCard(BaseModel):
-    """Travels in every model file and export, as JSON."""
 
+class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: Literal[1] = 1
+
+class GoodPhotos(_Part):
+    """What marks a model of good photos. Its input is any whole number of cells, up to the card's size."""
+
+    cells: Annotated[int, Field(ge=4, le=MAX_CELLS)]
+    """Every image is scaled to about this many."""
+    false_alarm_rate: Annotated[float, Field(gt=0, lt=1)]
+    """The share of good photos that its threshold was set to flag."""
+
+
+class ModelCard(_Part):
+    """Travels in every model file and export, as JSON."""
+
+    version: Literal[1, 2] = VERSION
     preset: str
     architecture: dict[str, Any] = {}
     """The fields of `detection.presets.DetectorConfig`."""
@@ -38,6 +58,7 @@ class ModelCard(BaseModel):
     """The least score that counts as a detection, for each class."""
     box_error: Annotated[float, Field(ge=0)] | None = None
     """The RMS error of a box's edge on held-out images, as a share of the box's side."""
+    good_photos: GoodPhotos | None = None
 
     @model_validator(mode="after")
     def _one_threshold_a_class(self) -> Self:

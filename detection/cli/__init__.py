@@ -5,6 +5,7 @@ from detection.cli.commands.demo import demo
 from detection.cli.commands.evaluate import evaluate
 from detection.cli.commands.export import export
 from detection.cli.commands.inspect import inspect
+from detection.cli.commands.learn import learn
 from detection.cli.commands.predict import predict
 from detection.cli.commands.prepare import prepare
 from detection.cli.commands.train import train
@@ -12,5 +13,5 @@ from stereo.cli.shell import build_app
 
 app = build_app(
     "Train and run defect detectors, and locate what they find in metres.",
-    [demo, prepare, audit, train, evaluate, predict, export, inspect],
+    [demo, prepare, audit, train, learn, evaluate, predict, export, inspect],
 )

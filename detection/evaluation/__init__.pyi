@@ -1,3 +1,4 @@
+from .anomalies import AnomalyEvaluation as AnomalyEvaluation
 from .coco import coco_metrics as coco_metrics
 from .evaluating import evaluate as evaluate
 from .results import Evaluation as Evaluation

@@ -13,7 +13,7 @@ from detection.data.preprocessing import network_input, resize, scaled_size
 from detection.evaluation.results import Evaluation
 from detection.evaluation.thresholds import DEFAULT_THRESHOLD
 from detection.inference.detector import Detector
-from detection.inference.drawing import draw_detections
+from detection.inference.drawing import draw_detections, draw_heat
 from detection.models.network import Network
 from stereo.formats.images import write_image
 
@@ -59,8 +59,7 @@ def write_heat_maps(network: Network, detector: Detector, evaluation: Evaluation
         width, height = scaled_size(size, scale := detector.pass_scale(size))
         heat = heat_map(network, network_input(image, scale, detector.card.input_size)[0])[:height, :width]
         shown = scaled_size(size, _PICTURE_SIDE / max(size))
-        colours = cv2.applyColorMap(resize((255 * heat).astype(np.uint8), shown), cv2.COLORMAP_INFERNO)[..., ::-1]
         colour, seen = resize(image[..., :3], shown), detector(image, tile=False)
         seen.xyxy[:] *= _PICTURE_SIDE / max(size)
-        picture = np.hstack([draw_detections(colour, seen), cv2.addWeighted(colour, 0.3, colours, 0.7, 0)])
+        picture = np.hstack([draw_detections(colour, seen), draw_heat(colour, heat)])
         write_image(folder / f"{rank}-{sample.path.stem}.jpg", picture)

@@ -15,12 +15,13 @@ from detection.data.dataset import Dataset, Sample
 from detection.data.origin import dataset_of_run, read_run_record
 from detection.data.preprocessing import resize
 from detection.evaluation.coco import LOWEST_SCORE, coco_metrics
+from detection.exporting.good_photos import MAX_ANOMALY_CHANGE, check_photos, score_change
 from detection.exporting.quantising import ATTEMPTS, quantise
 from detection.inference.detector import Detector, find_model_file
 from detection.inference.runtimes import Output
 from stereo.support.errors import InputError, RigsightError
 from stereo.support.extras import needs_extra
-from stereo.support.files import PathLike, atomic_file, atomic_folder, refuse_existing
+from stereo.support.files import PathLike, atomic_file, atomic_folder
 from stereo.support.libraries import load_library
 from stereo.support.progress import progress
 
@@ -79,7 +80,7 @@ def _patterns(card: ModelCard) -> list[NDArray[np.uint8]]:
 def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArray[np.uint8]]) -> dict[str, float]:
     shifts, changes = [], []
     for image in inputs:
-        (true_xyxy, true_scores), (xyxy, scores) = reference.run(image, 0), exported.run(image, 0)
+        (true_xyxy, true_scores, *_), (xyxy, scores, *_) = reference.run(image, 0), exported.run(image, 0)
         shifts.append(np.abs(xyxy - true_xyxy).max() / reference.card.scale)
         changes.append(np.abs(scores - true_scores).max())
     shift_px, change = float(np.max(shifts)), float(np.max(changes))
@@ -89,6 +90,16 @@ def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArr
             "so it was not kept. Try the other format."
         )
     return {"box_shift_px": shift_px, "score_change": change}
+
+
+def _check_scores(reference: Detector, exported: Detector, photos: Sequence[Path]) -> dict[str, float]:
+    change = score_change(reference, exported, photos)
+    if not change <= MAX_ANOMALY_CHANGE:
+        raise ExportError(
+            f"On {exported.runtime} the export changes scores by {change:.1%}, so it was not kept. "
+            "Try the other format."
+        )
+    return {"score_change": change}
 
 
 def _map50(detector: Detector, samples: Sequence[Sample]) -> float:
@@ -150,6 +161,7 @@ def export(
         output: A folder, or for ONNX also a file that ends in `.onnx`. `Detector.load` opens it.
         format: "openvino" or "onnx". By default "openvino", unless `output` ends in `.onnx`.
         data: Labelled images to calibrate and check int8 on, with `images` as in `load_dataset`. By default the run's.
+            For a model of good photos, any folder of photos to check on.
         max_loss: The most mAP50, from 0 to 1, that int8 may lose.
 
     Raises:
@@ -159,28 +171,33 @@ def export(
     is_file = output.suffix.lower() == ".onnx"
     format = format or ("onnx" if is_file else "openvino")
     _check_request(file, output, format)
-    refuse_existing(output, overwrite=overwrite)
     runtime = "onnxruntime" if format == "onnx" else "openvino"
-    load_library(runtime)
-    with needs_extra("detect"):
-        from detection.exporting.converting import save_onnx, save_openvino, to_onnx, to_openvino
-        from detection.models import load_model
+    inputs = [file, None if isinstance(data, Dataset) else data, images]
 
-    network, card = load_model(file)
-    reference, samples = Detector.from_network(network, card), []
-    if int8 or data is not None or ((known := read_run_record(file).data) and known.exists()):
-        samples = _shuffled_samples(dataset_of_run(file, data, images, card.bit_depth), card)
-    traced = to_onnx(network, card)
-    graph = (lambda: traced) if format == "onnx" else partial(to_openvino, traced)
+    with (atomic_file if is_file else atomic_folder)(output, overwrite=overwrite, inputs=inputs) as draft:
+        load_library(runtime)
+        with needs_extra("detect"):
+            from detection.exporting.converting import save_onnx, save_openvino, to_onnx, to_openvino
+            from detection.models.files import load_any_model
 
-    with (atomic_file if is_file else atomic_folder)(output, overwrite=overwrite) as draft:
+        network, card = load_any_model(file)
+        reference, samples = Detector.from_network(network, card), []
+        if card.good_photos:
+            if int8 or isinstance(data, Dataset):
+                raise InputError(f"{file} is a model of good photos. Export it without --int8 and without labels.")
+        elif int8 or data is not None or ((known := read_run_record(file).data) and known.exists()):
+            samples = _shuffled_samples(dataset_of_run(file, data, images, card.bit_depth), card)
+        traced = to_onnx(network, card)
+        graph = (lambda: traced) if format == "onnx" else partial(to_openvino, traced)
 
         def write(converted: Any) -> Detector:
             path = draft if is_file else draft / _FILES[format]
             (save_onnx if format == "onnx" else save_openvino)(converted, card, path)
             return Detector.load(path, runtime=runtime)
 
+        if card.good_photos and not isinstance(data, Dataset):
+            return Export(output, format, **_check_scores(reference, write(graph()), check_photos(file, data)))
         if int8:
             return Export(output, format, **_write_int8(graph, write, reference, samples, max_loss))
-        inputs = _network_inputs(reference, samples, _FLOAT_CHECK_INPUTS) or _patterns(card)
-        return Export(output, format, **_check_float(reference, write(graph()), inputs))
+        patterns = _network_inputs(reference, samples, _FLOAT_CHECK_INPUTS) or _patterns(card)
+        return Export(output, format, **_check_float(reference, write(graph()), patterns))

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from detection.card import ModelCard
+from detection.card import STRIDE, ModelCard
 from detection.inference.runtimes import CARD_KEY, CHECKSUM_KEY, weights_checksum
 from detection.inference.torch_runtime import PixelsToBoxes
+from detection.models.good_photos import GoodPhotosNetwork
 from detection.models.network import Network
 from stereo.support.libraries import load_library
 
@@ -21,19 +22,26 @@ def _swap_last_axes(graph: Any, tensor: Any) -> Any:
     return graph.op("Transpose", tensor, perm_i=[*first, columns, rows])
 
 
-def to_onnx(network: Network, card: ModelCard) -> Any:
-    """Trace a network at its input size, with the scaling of pixels and the decoding of boxes inside."""
+def to_onnx(network: Network | GoodPhotosNetwork, card: ModelCard) -> Any:
+    """Trace a network with the scaling of pixels inside. A trained one has its input size, and decodes its boxes."""
     onnx = load_library("onnx")
     image, traced = torch.zeros(1, *card.input_size[::-1], card.channels, dtype=torch.uint8), io.BytesIO()
+    module: torch.nn.Module
+    if isinstance(network, Network):
+        module, outputs, free_axes = PixelsToBoxes(network), ["xyxy", "scores"], None
+    else:
+        module, outputs, free_axes = network, ["scores"], {"image": {1: "height", 2: "width"}, "scores": {1: "cells"}}
+        image = image[:, :STRIDE, :STRIDE]
     # The tracing exporter is ten times as fast as the default one. It warns that a trace holds for one size only.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.register_custom_op_symbolic("aten::mT", _swap_last_axes, OPSET)
         torch.onnx.export(
-            PixelsToBoxes(network),
+            module,
             (image,),
             traced,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=["xyxy", "scores"],
+            output_names=outputs,
+            dynamic_axes=free_axes,
             opset_version=OPSET,
             dynamo=False,
         )

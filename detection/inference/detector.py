@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
 from detection.data.channels import stereo_channels
 from detection.data.preprocessing import Size, fit_scale, network_input, scaled_size
 from detection.detections import Detections
+from detection.inference.anomalies import by_tiles, find_anomalies, to_cells
 from detection.inference.decoding import decode
 from detection.inference.runtimes import Runtime, Session, open_export
 from detection.inference.tiling import Window, detect_in_tiles
@@ -24,6 +26,7 @@ from stereo.support.libraries import is_installed
 from stereo.support.limits import check_file_size
 
 if TYPE_CHECKING:
+    from detection.models.good_photos import GoodPhotosNetwork
     from detection.models.network import Network
     from stereo.depth import DepthMap
 
@@ -47,7 +50,7 @@ def find_model_file(path: PathLike) -> Path:
     options = [option for option in options if option.is_file() and option.suffix.lower() in _RUNTIMES]
     if not options:
         raise InputError(
-            f"{path} is not a Rigsight model. Give what `stereo-detect train` or `stereo-detect export` wrote: "
+            f"{path} is not a Rigsight model. Give what `stereo-detect train`, `learn` or `export` wrote: "
             "a folder, or its .safetensors, .onnx or .xml file."
         )
     file = options[-1]  # An export that lies beside a run's weights may be older than they are.
@@ -63,10 +66,11 @@ def _is_depth_map(image: object) -> "TypeGuard[DepthMap]":
     return isinstance(image, DepthMap)
 
 
-def _open_torch(network: "Network", card: ModelCard) -> tuple[Runtime, ModelCard]:
-    from detection.inference.torch_runtime import open_network
+def _open_torch(network: "Network | GoodPhotosNetwork", card: ModelCard) -> tuple[Runtime, ModelCard]:
+    from detection.inference.torch_runtime import open_good_photos, open_network
+    from detection.models import Network
 
-    return open_network(network), card
+    return open_network(network) if isinstance(network, Network) else open_good_photos(network), card
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +100,12 @@ class Detector:
         with needs_extra("detect", "Or export the model where that extra is installed."):
             import torch
 
-            from detection.models import load_model
-        network, card = load_model(file)
+            from detection.models.files import load_any_model
+        network, card = load_any_model(file)
         return cls.from_network(network.to("cuda" if torch.cuda.is_available() else "cpu"), card)
 
     @classmethod
-    def from_network(cls, network: "Network", card: ModelCard) -> Self:
+    def from_network(cls, network: "Network | GoodPhotosNetwork", card: ModelCard) -> Self:
         """Run a copy of a live network."""
         return cls(card, "torch", Session(partial(_open_torch, copy.deepcopy(network), card)))
 
@@ -115,11 +119,16 @@ class Detector:
 
     @property
     def scope(self) -> Scope:
-        return Scope(classes=self.class_names, needs_depth=self.needs_depth, box_error=self.card.box_error)
+        return Scope(
+            classes=self.class_names,
+            notices_unknown=self.card.good_photos is not None,
+            needs_depth=self.needs_depth,
+            box_error=self.card.box_error,
+        )
 
     def detect(self, view: View) -> Detections:
         """Find the objects in what an `Inspector` shows."""
-        return self(view.depth if self.needs_depth else view.image, bit_depth=view.bit_depth)
+        return self(view.depth if self.needs_depth else view.image, bit_depth=view.bit_depth, valid=view.valid)
 
     def __call__(
         self,
@@ -128,14 +137,17 @@ class Detector:
         min_score: float | None = None,
         tile: bool = True,
         bit_depth: int | None = None,
+        valid: NDArray[np.bool_] | None = None,
     ) -> Detections:
         """Find the objects in an image, best first, with boxes in its pixels.
 
         Args:
             image: RGB or grey, uint8 or uint16. Or a depth map, which a stereo model needs; boxes are in its image.
             min_score: Replaces the saved threshold of every class.
-            tile: Look at a large image in tiles too, at the scale that the model was trained at.
+            tile: Look at a large image in tiles too, at the scale that the model was trained at. A model of
+                good photos always does.
             bit_depth: The bits that the sensor fills in a uint16 image. By default, those of the training images.
+            valid: Where the image shows the scene. A blank rim is then taken for nothing strange.
         """
         if min_score is not None and not 0 <= min_score <= 1:
             raise InputError(f"The least score lies from 0 to 1, not at {min_score}.")
@@ -143,12 +155,16 @@ class Detector:
         size = pixels.shape[1], pixels.shape[0]
         thresholds = self.card.thresholds if min_score is None else (min_score,)
         least_score = min(thresholds)
+        if self.card.good_photos:
+            grid = by_tiles(to_cells(pixels, self.card.good_photos.cells, bits), lambda part: self.run(part, 0)[0])
+            return find_anomalies(grid, size, least_score, valid)
 
         def detect(window: Window) -> Detections:
             x1, y1, x2, y2 = window
             scale = self.pass_scale((x2 - x1, y2 - y1))
             canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
-            seen = decode(*self.run(canvas, least_score), self.class_names, thresholds)
+            xyxy, scores, *_ = self.run(canvas, least_score)
+            seen = decode(xyxy, scores, self.class_names, thresholds)
             corners = seen.xyxy.reshape(-1, 2, 2)
             np.clip(corners / scale_xy + (x1, y1), (x1, y1), (x2, y2), out=corners)
             has_area = (corners[:, 1] > corners[:, 0]).all(axis=1)

@@ -4,43 +4,69 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, nullcontext
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import cv2
+import numpy as np
 
-from detection.data.image_files import existing, list_files
-from detection.detections import Detections
+from detection.data.image_files import existing, list_files, unread_among
 from detection.inference.detector import Detector
 from detection.inference.drawing import draw_detections
 from detection.inference.results import FORMATS, Prediction, Predictions
-from stereo.capture.layouts import VIDEO_SUFFIXES
+from detection.visibility import judge_image
+from stereo.capture.bit_depth import FilesBitDepth
+from stereo.capture.origin import Unread
 from stereo.capture.source import Losses
 from stereo.capture.video import count_video_sets, read_videos
-from stereo.formats.images import Image, encode_image, is_image_file, read_image
+from stereo.formats.images import Image, encode_image, read_image
+from stereo.formats.media import is_image_file, is_video_file
 from stereo.support.errors import InputError, RigsightError
 from stereo.support.files import PathLike, atomic_folder
 from stereo.support.progress import progress
 
 logger = logging.getLogger(__name__)
 
-Detect = Callable[[Image], Detections]
-Draw = Callable[[Image, Detections], Image]
+_NAMED_NOT_JUDGED = 20
 
 
-def _find_files(source: PathLike, output: PathLike | None) -> dict[str, Path]:
+@dataclass(frozen=True)
+class _Looker:
+    """Detects, judges and draws, with one bit depth for all the files."""
+
+    detector: Detector
+    min_score: float | None
+    tile: bool
+    check_quality: bool
+    settled_bits: Callable[[], int]
+
+    def _bits(self, image: Image) -> int | None:
+        return self.settled_bits() if image.dtype == np.uint16 else None
+
+    def look(self, name: str, image: Image) -> Prediction:
+        bits = self._bits(image)
+        seen = self.detector(image, min_score=self.min_score, tile=self.tile, bit_depth=bits)
+        flaw = judge_image(image, bit_depth=bits).flaw if self.check_quality else None
+        doubt = f"It {flaw.account}." if flaw else seen.refusal
+        # A map for each of thousands of images would fill the memory.
+        return Prediction(name, (image.shape[1], image.shape[0]), replace(seen, anomaly_map=None), not_judged=doubt)
+
+    def draw(self, image: Image, found: Prediction) -> Image:
+        return draw_detections(image, found.seen, self._bits(image))
+
+
+def _find_files(source: PathLike, output: PathLike | None) -> tuple[dict[str, Path], dict[str, str]]:
+    """The images and videos by name, and why whatever else looks like one can't be read."""
     given = existing(source)
-    if given.is_file():
-        return {given.name: given}
     own = Path(output).resolve() / "drawn" if output else None
-    files = {
-        path.relative_to(given).as_posix(): path
-        for path in list_files(given)
-        if (is_image_file(path) or path.suffix.lower() in VIDEO_SUFFIXES) and own not in path.parents
-    }
-    if not files:
-        raise InputError(f"{source} holds no image or video. Check the path.")
-    return files
+    root = given.parent if given.is_file() else given
+    listed = [given] if given.is_file() else [path for path in list_files(given) if own not in path.parents]
+    used = [path for path in listed if is_image_file(path) or is_video_file(path)]
+    unread = {one.path.relative_to(root).as_posix(): one.reason for one in unread_among(listed, used)}
+    if not used:
+        cause = next((f"{root / name}: {reason}" for name, reason in unread.items()), "Check the path.")
+        raise InputError(f"{source} holds no image or video that can be read. {cause}")
+    return {path.relative_to(root).as_posix(): path for path in used}, unread
 
 
 def _refuse_shared_stems(files: Collection[str]) -> None:
@@ -56,12 +82,12 @@ def _drawn_path(folder: Path, name: str, suffix: str) -> Path:
     return path
 
 
-def _predict_image(name: str, path: Path, detect: Detect, draw: Draw, folder: Path | None) -> Iterator[Prediction]:
+def _predict_image(name: str, path: Path, looker: _Looker, folder: Path | None) -> Iterator[Prediction]:
     image = read_image(path, upright=True)
-    seen = detect(image)
+    found = looker.look(name, image)
     if folder:
-        _drawn_path(folder, name, ".jpg").write_bytes(encode_image(draw(image, seen), ".jpg"))
-    yield Prediction(name, (image.shape[1], image.shape[0]), seen)
+        _drawn_path(folder, name, ".jpg").write_bytes(encode_image(looker.draw(image, found), ".jpg"))
+    yield found
 
 
 def _video_writer(source: Path, target: Path, size: tuple[int, int]) -> cv2.VideoWriter:
@@ -72,18 +98,29 @@ def _video_writer(source: Path, target: Path, size: tuple[int, int]) -> cv2.Vide
     return writer
 
 
-def _predict_video(name: str, path: Path, detect: Detect, draw: Draw, folder: Path | None) -> Iterator[Prediction]:
-    writer = None
+def _predict_video(name: str, path: Path, looker: _Looker, folder: Path | None) -> Iterator[Prediction]:
+    writer, unread = None, list[Unread]()
     with ExitStack() as cleanup:
-        for frames in progress(read_videos({name: path}, Losses()), name, count_video_sets({name: path})):
+        for frames in progress(read_videos({name: path}, Losses(), unread), name, count_video_sets({name: path})):
             image, info = frames[name], frames.info[name]
-            size, seen = (image.shape[1], image.shape[0]), detect(image)
+            found = looker.look(name, image)
             if folder:
                 if writer is None:
-                    writer = _video_writer(path, _drawn_path(folder, name, ".mp4"), size)
+                    writer = _video_writer(path, _drawn_path(folder, name, ".mp4"), found.size)
                     cleanup.callback(writer.release)
-                writer.write(cv2.cvtColor(draw(image, seen), cv2.COLOR_RGB2BGR))
-            yield Prediction(name, size, seen, info.number, info.device_time_s)
+                writer.write(cv2.cvtColor(looker.draw(image, found), cv2.COLOR_RGB2BGR))
+            yield replace(found, frame=info.number, time_s=info.device_time_s)
+    if unread:
+        raise InputError(unread[0].reason)
+
+
+def _warn(found: Predictions) -> None:
+    for name, cause in found.failed.items():
+        logger.warning("%s was not read, or not whole: %s", name, cause)
+    for image in found.not_judged[:_NAMED_NOT_JUDGED]:
+        logger.warning("%s can't be judged. %s", image.image_name, image.not_judged)
+    if len(found.not_judged) > _NAMED_NOT_JUDGED:
+        logger.warning("Nor can %d more. The JSON results name them.", len(found.not_judged) - _NAMED_NOT_JUDGED)
 
 
 def predict(
@@ -96,6 +133,7 @@ def predict(
     min_score: float | None = None,
     tile: bool = True,
     bit_depth: int | None = None,
+    check_quality: bool = True,
     overwrite: bool = False,
 ) -> Predictions:
     """Find the objects in an image, a video, or all of those below a folder.
@@ -106,28 +144,31 @@ def predict(
         output: A folder for the results and, if `draw`, for the images and videos with their boxes.
         formats: Any of "json", "coco" and "yolo".
         min_score, tile, bit_depth: As when calling a `Detector`.
+        check_quality: Mark the images that are too dark, blurred or the like as `not_judged`. They keep their boxes.
     """
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"{min(unknown)!r} is not an output format. Choose from {', '.join(FORMATS)}.")
     detector = model if isinstance(model, Detector) else Detector.load(model)
     detector.refuse_without_depth()
-    files = _find_files(source, output)
+    files, unread = _find_files(source, output)
     if "yolo" in formats:
         _refuse_shared_stems(files)
-    detect = partial(detector, min_score=min_score, tile=tile, bit_depth=bit_depth)
-    paint = partial(draw_detections, bit_depth=bit_depth or detector.card.bit_depth)
+    videos = set(filter(is_video_file, files.values()))
+    bits = FilesBitDepth([path for path in files.values() if path not in videos], bit_depth or detector.card.bit_depth)
+    looker = _Looker(detector, min_score, tile, check_quality, bits)
     found = Predictions(detector.class_names, [], {})
-    with atomic_folder(output, overwrite=overwrite) if output else nullcontext() as folder:
+    inputs = [source, None if isinstance(model, Detector) else model, *files.values()]
+    with atomic_folder(output, overwrite=overwrite, inputs=inputs) if output else nullcontext() as folder:
         for name, path in progress(files.items(), "Detecting", len(files)):
-            run = _predict_video if path.suffix.lower() in VIDEO_SUFFIXES else _predict_image
+            run = _predict_video if path in videos else _predict_image
             try:
-                found.images.extend(run(name, path, detect, paint, folder if draw else None))
-            except InputError as error:
+                found.images.extend(run(name, path, looker, folder if draw else None))
+            except (InputError, PermissionError) as error:
                 found.failed[name] = str(error)
         if not found.images:
             raise InputError(next(iter(found.failed.values())))
-        for name, cause in found.failed.items():
-            logger.warning("%s was left out: %s", name, cause)
+        found.failed.update(unread)
+        _warn(found)
         if folder:
             found.write(folder, formats)
     return found

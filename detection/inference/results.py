@@ -27,6 +27,8 @@ class Prediction:
     seen: Detections
     frame: int | None = None
     time_s: float | None = None
+    not_judged: str | None = None
+    """Why the image may hold more than was seen: it is too poor, or unlike all that the model knows."""
 
     @property
     def image_name(self) -> PurePosixPath:
@@ -37,11 +39,17 @@ class Prediction:
     def to_json(self) -> dict[str, Any]:
         boxes, scores = self.seen.xyxy.astype(float).round(2).tolist(), self.seen.scores.astype(float).round(4).tolist()
         moment = {} if self.frame is None else {"frame": self.frame, "time_s": self.time_s}
+        detections = [
+            {"label": label, "score": score, "xyxy": box}
+            for label, score, box in zip(self.seen.class_names, scores, boxes, strict=True)
+        ]
+        for detection, outline in zip(detections, self.seen.outlines or (), strict=False):
+            if outline is not None:
+                detection["outline"] = outline.astype(float).round(1).tolist()
+        optional = {"anomaly_score": self.seen.anomaly_score, "not_judged": self.not_judged}
         return {"file": self.file, **moment, "width": self.size[0], "height": self.size[1]} | {
-            "detections": [
-                {"label": label, "score": score, "xyxy": box}
-                for label, score, box in zip(self.seen.class_names, scores, boxes, strict=True)
-            ]
+            **{key: value for key, value in optional.items() if value is not None},
+            "detections": detections,
         }
 
 
@@ -50,7 +58,11 @@ class Predictions:
     class_names: tuple[str, ...]
     images: list[Prediction]
     failed: dict[str, str]
-    """The files that could not be read, each with the cause."""
+    """The files that could not be read, or not whole, each with the cause."""
+
+    @property
+    def not_judged(self) -> list[Prediction]:
+        return [image for image in self.images if image.not_judged]
 
     @property
     def counts(self) -> dict[str, int]:

@@ -16,13 +16,15 @@ from detection.card import ModelCard
 from stereo.support.errors import InputError
 from stereo.support.libraries import load_library
 
-Output = tuple[NDArray[np.float32], NDArray[np.float32]]
-"""(4, cells) boxes in input pixels, and (classes, cells) scores."""
+Output = tuple[NDArray[np.float32], ...]
+"""From a trained model: (4, cells) boxes in input pixels, (classes, cells) scores and, unless it is an export of
+version 1, (channels, rows, columns) features at stride 32. From a model of good photos: (cells,) scores."""
 Runtime = Callable[[NDArray[np.uint8], float], Output]
 """Takes a (height, width, channels) image of the card's input size, and a score below which cells may be left out.
 Threads may share one."""
 
 CARD_KEY = "rigsight"
+_ANY = -1
 CHECKSUM_KEY = "rigsight_weights_crc32"
 
 
@@ -56,7 +58,8 @@ def _checked_card(text: str | None, input_shape: list[Any], path: Path) -> Model
         card = ModelCard.model_validate_json(text)
     except ValidationError as error:
         raise InputError(f"{path} is damaged, or from a newer Rigsight. Export it again.") from error
-    if input_shape != [1, *card.input_size[::-1], card.channels]:
+    height, width = (_ANY, _ANY) if card.good_photos else card.input_size[::-1]
+    if [side if isinstance(side, int) else _ANY for side in input_shape] != [1, height, width, card.channels]:
         raise _damaged(path)
     return card
 
@@ -92,8 +95,7 @@ def _open_onnxruntime(path: Path, graph: bytes, threads: int | None) -> tuple[Ru
     card = _checked_card(text, [side for entry in session.get_inputs() for side in entry.shape], path)
 
     def run(image: NDArray[np.uint8], _least_score: float) -> Output:
-        xyxy, scores = session.run(None, {"image": image[None]})
-        return xyxy[0], scores[0]
+        return tuple(output[0] for output in session.run(None, {"image": image[None]}))
 
     return run, card
 
@@ -113,15 +115,15 @@ def _open_openvino(path: Path, graph: bytes, weights: bytes | None, threads: int
     card = _checked_card(stored(CARD_KEY), shape, path)
     if weights is not None and weights_checksum(weights) != stored(CHECKSUM_KEY):
         raise InputError(f"{path.with_suffix('.bin')} is damaged, or from another export. Copy both files again.")
-    # Where the processor has bfloat16, OpenVINO would use it unasked, and move boxes by pixels.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
-    compiled = core.compile_model(model, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
-    own = _OwnRequest(compiled)
+    # Where the processor has bfloat16, OpenVINO uses it unasked, which would move boxes by pixels.
+    precision = {} if card.good_photos else {"INFERENCE_PRECISION_HINT": "f32"}
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+    own = _OwnRequest(core.compile_model(model, "CPU", settings | precision))
 
     def run(image: NDArray[np.uint8], _least_score: float) -> Output:
-        own.image[:] = image
-        xyxy, scores = own.request.infer().to_tuple()
-        return xyxy[0], scores[0]
+        own.image.shape = 1, *image.shape
+        own.image.data[0] = image
+        return tuple(output[0] for output in own.request.infer().to_tuple())
 
     return run, card
 
@@ -131,4 +133,4 @@ class _OwnRequest(threading.local):
 
     def __init__(self, compiled: Any) -> None:
         self.request = compiled.create_infer_request()
-        self.image = self.request.get_input_tensor().data[0]
+        self.image = self.request.get_input_tensor()

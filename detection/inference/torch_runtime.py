@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from detection.inference.runtimes import Output, Runtime
 from detection.layers.convolution import GateConv
+from detection.models.good_photos import GoodPhotosNetwork, fastest_precision
 from detection.models.network import Network
 
 _ONEDNN_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}
@@ -72,5 +73,16 @@ def open_network(network: Network) -> Runtime:
     def run(image: NDArray[np.uint8], least_score: float) -> Output:
         xyxy, scores = module(_as_input(torch.from_numpy(image[None].copy()).to(device)), least_score)
         return xyxy[0].cpu().numpy(), scores[0].cpu().numpy()
+
+    return run
+
+
+def open_good_photos(network: GoodPhotosNetwork) -> Runtime:
+    device = next(network.parameters()).device
+
+    @torch.inference_mode()
+    def run(image: NDArray[np.uint8], _least_score: float) -> Output:
+        with fastest_precision(device):
+            return (network(torch.tensor(image[None], device=device))[0].cpu().numpy(),)
 
     return run

@@ -7,7 +7,8 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from detection.card import STRIDE, ModelCard
+from detection.card import STRIDE, VERSION, ModelCard
+from detection.models.good_photos import Describer, DescriberConfig, GoodPhotosNetwork, Memory
 from detection.models.network import Network
 from detection.models.tensors import read_tensors, write_tensors
 from detection.presets import DetectorConfig
@@ -19,10 +20,15 @@ HEADER_KEY = "rigsight"
 
 
 def save_model(
-    path: PathLike, network: Network, card: ModelCard, *, half: bool = False, overwrite: bool = False
+    path: PathLike,
+    network: Network | GoodPhotosNetwork,
+    card: ModelCard,
+    *,
+    half: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """Write a network and its card. `half` stores float16 weights, at half the size."""
-    card = card.model_copy(update={"architecture": network.config.model_dump()})
+    card = card.model_copy(update={"version": VERSION, "architecture": network.config.model_dump()})
     tensors = {
         # Variances can leave the range of float16.
         name: tensor.half() if half and tensor.ndim > 1 else tensor
@@ -32,30 +38,49 @@ def save_model(
 
 
 def load_model(path: PathLike) -> tuple[Network, ModelCard]:
-    """Read a model file, or the one in a run folder. The network comes in evaluation mode, as float32."""
+    """Read a trained model's file, or the one in a run folder. The network comes in evaluation mode, as float32."""
+    network, card = load_any_model(path)
+    if isinstance(network, GoodPhotosNetwork):
+        raise InputError(f"{path} is a model of good photos. Give one that `stereo-detect train` wrote.")
+    return network, card
+
+
+def load_any_model(path: PathLike) -> tuple[Network | GoodPhotosNetwork, ModelCard]:
+    """As `load_model`, but a model of good photos is read too."""
     path = Path(path)
     path = path / MODEL_NAME if path.is_dir() else path
     tensors, header = read_tensors(path)
     if HEADER_KEY not in header:
-        raise InputError(f"{path} is not a Rigsight model. Give the {MODEL_NAME} that `stereo-detect train` wrote.")
+        raise InputError(f"{path} is not a Rigsight model. Give the {MODEL_NAME} that `train` or `learn` wrote.")
     try:
         card = ModelCard.model_validate_json(header[HEADER_KEY])
-        config = DetectorConfig.model_validate(card.architecture)
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            network = (_good_photos_network if card.good_photos else _trained_network)(card, tensors)
     except ValidationError as error:
         raise InputError(f"{path} is damaged, or from a newer Rigsight ({first_fault(error)}).") from error
-    with torch.random.fork_rng(devices=[]):
-        network = Network(config, len(card.class_names), card.channels)
-    try:
-        _load_weights(network, tensors)
-        with torch.no_grad():
-            classes = network.eval()(torch.zeros(1, card.channels, STRIDE, STRIDE)).class_logits.shape[-1]
-    except (KeyError, IndexError, RuntimeError):
-        classes = 0
-    if classes != len(card.class_names):
-        raise InputError(f"{path} is damaged: its weights don't fit its own description. Copy it again.")
+    except (KeyError, IndexError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: its weights don't fit its own description. Copy it again.") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} is damaged: it holds weights that aren't numbers. Copy it again.")
     return network, card
+
+
+def _trained_network(card: ModelCard, tensors: Mapping[str, Tensor]) -> Network:
+    network = Network(DetectorConfig.model_validate(card.architecture), len(card.class_names), card.channels)
+    _load_weights(network, tensors)
+    if network.eval()(torch.zeros(1, card.channels, STRIDE, STRIDE)).class_logits.shape[-1] != len(card.class_names):
+        raise RuntimeError("The head has other classes than the card.")
+    return network
+
+
+def _good_photos_network(card: ModelCard, tensors: Mapping[str, Tensor]) -> GoodPhotosNetwork:
+    describer = Describer(DescriberConfig.model_validate(card.architecture))
+    describer.trim()
+    memories = [Memory(*(tensors[f"memories.{n}.{part}"] for part in Memory.STORED)) for n in range(2)]
+    network = GoodPhotosNetwork(describer, memories)
+    network.load_state_dict(tensors)
+    network(torch.zeros(1, STRIDE, STRIDE, card.channels))
+    return network
 
 
 def _load_weights(network: Network, tensors: Mapping[str, Tensor]) -> None:

@@ -31,8 +31,10 @@ def export(
     made = detection.exporting.export(
         run, output, format=format, int8=int8, data=data, images=images, max_loss=max_loss / 100, overwrite=overwrite
     )
-    if made.map50 is None or made.float_map50 is None:
+    if made.box_shift_px is not None:
         check = f"Its boxes lie within {made.box_shift_px:.2g} px of PyTorch's."
+    elif made.map50 is None or made.float_map50 is None:
+        check = f"Its scores lie within {made.score_change:.1%} of PyTorch's."
     else:
         check = f"Its mAP50 on training images is {100 * made.map50:.1f}, and PyTorch's {100 * made.float_map50:.1f}."
     show(asdict(made), f"Wrote {output}. {check}", as_json=as_json)

@@ -6,6 +6,7 @@ import typer
 
 from detection.cli.options import BitDepthOption, RuntimeOption
 from stereo.cli.shell import EXIT_NOT_INSPECTED, JsonFlag, OverwriteFlag, show
+from stereo.support.files import refuse_inputs
 
 
 class Format(enum.StrEnum):
@@ -25,6 +26,7 @@ def predict(
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Replaces the saved thresholds.")] = None,
     tile: Annotated[bool, typer.Option(help="Look at large images in tiles, at the training scale.")] = True,
     bit_depth: BitDepthOption = None,
+    check_quality: Annotated[bool, typer.Option(help="Name the images that are too poor to judge.")] = True,
     runtime: RuntimeOption = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -34,6 +36,8 @@ def predict(
 
     if formats and output is None:
         raise typer.BadParameter("Give a folder to write into with -o.", param_hint="--format")
+    if output:
+        refuse_inputs(output, [model])
     found = detection.inference.predict(
         detection.inference.Detector.load(model, runtime=runtime),
         source,
@@ -43,13 +47,16 @@ def predict(
         min_score=min_score,
         tile=tile,
         bit_depth=bit_depth,
+        check_quality=check_quality,
         overwrite=overwrite,
     )
     counts = ", ".join(f"{count} {name}" for name, count in found.counts.items()) or "nothing"
     summary = f"Found {counts} in {len(found.images)} image(s). "
+    if found.not_judged:
+        summary += f"{len(found.not_judged)} can't be judged, and may hold more. "
     summary += (
         f"The results are in {output}." if output else "Add -o FOLDER to save the boxes, or --json to print them."
     )
     show(found.to_json(), summary, as_json=as_json)
-    if found.failed:
+    if found.failed or any(not len(image.seen) for image in found.not_judged):
         raise typer.Exit(EXIT_NOT_INSPECTED)

@@ -124,7 +124,7 @@ def test_damaged_and_foreign_onnx_files_are_refused(exports, tmp_path, runtime):
     foreign = load_library("onnx").load_from_string(content)
     foreign.ClearField("metadata_props")
     cases = [(b"", "damaged"), (content[:9999], "damaged"), (foreign.SerializeToString(), "not a Rigsight export")]
-    cases.append((content.replace(b'"version":1', b'"version":9'), "newer Rigsight"))
+    cases.append((content.replace(b'"version":2', b'"version":9'), "newer Rigsight"))
     for changed, message in cases:
         (tmp_path / "model.onnx").write_bytes(changed)
         with pytest.raises(InputError, match=message):
@@ -200,6 +200,21 @@ def test_flops_are_yolov8ns_published_figure(run):
     card = load_model(run)[1].model_copy(update={"input_size": (128, 128)})
     with torch.random.fork_rng():
         assert Network("yolov8n", 80).count_flops(card.input_size) * (640 / 128) ** 2 == pytest.approx(8.7e9, rel=0.01)
+
+
+def test_no_command_replaces_its_input(run, squares, tmp_path):
+    model, data = shutil.copytree(run, tmp_path / "run"), shutil.copytree(squares, tmp_path / "data")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    for arguments in [
+        ("evaluate", model, "--data", data, "-o", data),
+        ("evaluate", model, "--data", data, "-o", data / "val"),
+        ("evaluate", model, "--tuned-model", model / "model.safetensors"),
+        ("export", model, "--data", data, "-o", data),
+        ("predict", data, "--model", model, "-o", model),
+        ("learn", data, "-o", data / "train"),
+    ]:
+        assert "never replaced" in invoke(*arguments, "--overwrite").stderr
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
 def test_predict_exits_3_when_a_file_is_left_out(exports, squares, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from detection.data import load_dataset
 from detection.inference import predict
-from stereo.formats.images import read_image, write_image
+from stereo.formats.images import encode_image, read_image, write_image
 from stereo.support.errors import InputError
 
 BOX = (100, 60, 180, 120)
@@ -22,7 +23,9 @@ def photos(tmp_path, paint):
 
 def test_results_are_written_in_every_format_and_read_back_as_labels(tmp_path, photos, patch_detector):
     out = tmp_path / "out"
-    assert predict(patch_detector(), photos, out, formats=["json", "coco", "yolo"]).counts == {"green": 1}
+    assert predict(patch_detector(), photos, out, formats=["json", "coco", "yolo"], check_quality=False).counts == {
+        "green": 1
+    }
     size = {"width": 640, "height": 512}
     assert json.loads((out / "detections.json").read_text()) == {
         "version": 1,
@@ -75,3 +78,35 @@ def test_two_images_never_share_a_label_file(photos, paint, patch_detector):
     write_image(photos / "a.jpg", paint((64, 64)))
     with pytest.raises(InputError, match="2 files are called a"):
         predict(patch_detector(), photos, photos / "out", formats=["yolo"])
+
+
+def test_every_photo_is_read_or_named(photos, patch_detector):
+    (photos / "b.jfif").write_bytes(encode_image(read_image(photos / "a.png"), ".jpg"))
+    (photos / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    (photos / "notes.txt").write_text("no photo")
+    found = predict(patch_detector(), photos)
+    assert (found.counts, list(found.failed)) == ({"green": 2}, ["phone.HEIC"])
+    with pytest.raises(InputError, match="Convert it"):
+        predict(patch_detector(), photos / "phone.HEIC")
+
+
+def test_a_photo_that_is_too_poor_is_marked_and_keeps_its_boxes(tmp_path, patch_detector, caplog):
+    fine = read_image(Path(__file__).parents[3] / "calibration_data" / "cabinets" / "left01.jpg")
+    dark = fine // 16
+    dark[60:120, 100:180, 1] = 255
+    write_image(tmp_path / "dark.png", dark)
+    write_image(tmp_path / "fine.jpg", fine)
+    first, second = predict(patch_detector(), tmp_path).to_json()["images"]
+    assert "too dark" in first["not_judged"]
+    assert [found["xyxy"] for found in first["detections"]] == [list(BOX)]
+    assert "not_judged" not in second
+    assert "dark.png can't be judged" in caplog.text
+
+
+@pytest.mark.parametrize("output", [".", "..", "шкаф 2"])
+def test_the_input_is_never_replaced(photos, patch_detector, output):
+    (photos / "labels").mkdir()
+    (photos / "labels" / "a.txt").write_text("mine")
+    with pytest.raises(InputError, match="never replaced"):
+        predict(patch_detector(), photos, photos / output, formats=["yolo"], overwrite=True)
+    assert (photos / "labels" / "a.txt").read_text() == "mine"

@@ -1,0 +1,166 @@
+"""From a folder of good photos to a model."""
+
+import json
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from detection.anomaly.photos import Photos, find_photos
+from detection.anomaly.remembering import Memories
+from detection.anomaly.threshold import choose_threshold, find_suspects, views_needed
+from detection.card import ANOMALY, CELL_PX, MAX_CELLS, MAX_TILE_CELLS, GoodPhotos, ModelCard
+from detection.inference.anomalies import box_score
+from detection.models.files import MODEL_NAME, save_model
+from detection.models.good_photos import GoodPhotosNetwork, Memory, pretrained_describer
+from stereo.capture.bit_depth import check_bit_depth
+from stereo.capture.origin import warn_of
+from stereo.support.errors import InputError
+from stereo.support.files import PathLike, atomic_folder, claim_folder, write_file
+
+RECORD_NAME = "learnt.json"
+FALSE_ALARM_RATE = 0.02
+USUAL_CELLS = 24 * 24
+_LARGE_PIXELS = 1_100_000
+"""A larger photo would lose too much at `USUAL_CELLS`, and is seen at `_LARGE_SCALE`."""
+_LARGE_SCALE = 0.5
+_MOST_CELLS_UNASKED = 5120
+_LEAST_CELLS = 16
+_LEAST_SPREAD = 0.03
+_NAMED_SUSPECTS = 10
+
+
+class Learnt(BaseModel):
+    """What `learnt.json` holds, and `learn` returns. Scores are those that photos got when held out."""
+
+    version: Literal[1] = 1
+    data: Path
+    photos: int
+    views: int
+    """How many of the photos are no near-duplicates of others."""
+    false_alarm_rate: float
+    """The share of good photos that the threshold is meant to flag."""
+    false_alarm_interval: tuple[float, float]
+    """Where that share lies with 95% confidence, for photos like these."""
+    any_way_up: bool
+    """Whether the photos show their subject at any angle, so that a turned one is no defect."""
+    suspects: dict[str, float]
+    """The photos that look faulty, worst first, with their scores. The model was made without them."""
+    unread: dict[str, str]
+
+    def summary(self) -> str:
+        low, high = self.false_alarm_interval
+        copies = f", of which {self.views} differ" if self.views < self.photos else ""
+        lines = [
+            f"Learnt from {self.photos} photos{copies}. The threshold is set for {100 * self.false_alarm_rate:.3g}% "
+            f"of false alarms (95% interval: {low:.1%} to {high:.1%})."
+        ]
+        if self.views < (needed := views_needed(self.false_alarm_rate)):
+            lines.append(
+                f"These are too few to measure that rate, so the threshold is an estimate that may miss faint "
+                f"defects. Give {needed} or more different photos."
+            )
+        if self.suspects:
+            lines.append(f"{len(self.suspects)} photo(s) look faulty, and were left out. If sound, add more like them:")
+            lines += [f"  {path} scores {score:.2f}" for path, score in self.suspects.items()][:_NAMED_SUSPECTS]
+            lines += [f"  {RECORD_NAME} lists the rest."] * (len(self.suspects) > _NAMED_SUSPECTS)
+        return "\n".join(lines)
+
+
+def _choose_cells(pixels: float, scale: float | None) -> int:
+    if scale is None:
+        large = round(pixels * (_LARGE_SCALE / CELL_PX) ** 2)
+        return USUAL_CELLS if pixels <= _LARGE_PIXELS else min(large, _MOST_CELLS_UNASKED)
+    low, high = (CELL_PX * math.sqrt(cells / pixels) for cells in (_LEAST_CELLS, MAX_CELLS))
+    if not low <= scale <= high:
+        raise InputError(f"For photos of this size the scale lies from {low:.3g} to {high:.3g}, not at {scale}.")
+    return round(pixels * (scale / CELL_PX) ** 2)
+
+
+def _network_weights(peaks: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The network whose highest distance varies less among good photos has the greater say.
+
+    Args:
+        peaks: (photos, 2).
+    """
+    low, usual, high = np.quantile(peaks, [0.1, 0.5, 0.9], axis=0)
+    return np.asarray(1 / np.maximum(high - low, _LEAST_SPREAD * usual + 1e-6), np.float32)
+
+
+def learn(
+    good: PathLike,
+    output: PathLike,
+    *,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    scale: float | None = None,
+    mixed: bool = False,
+    bit_depth: int | None = None,
+    weights: PathLike | None = None,
+    overwrite: bool = False,
+) -> Learnt:
+    """Learn what sound equipment looks like, and write a model to the folder `output`, which `Detector.load` takes.
+
+    Args:
+        good: A folder with 4 or more photos without defects, at any depth. It may be a stereo recording.
+        false_alarm_rate: The share of good photos that may be flagged, from 0.001 to 0.5.
+        scale: The model's pixels for each of a photo's. Raise it to find finer marks; time grows with its square.
+            By default a photo is seen at about 384x384, or from 1.1 megapixels on at half its size.
+        mixed: Learn one model though the photos show different kinds of thing.
+        bit_depth: The bits that the sensor fills in 16-bit files.
+        weights: A folder with the pretrained networks, which are otherwise downloaded once.
+    """
+    if not 0.001 <= false_alarm_rate <= 0.5:
+        raise InputError(f"The rate of false alarms lies from 0.1% to 50%, not at {100 * false_alarm_rate:g}%.")
+    check_bit_depth(bit_depth)
+    paths, unread = find_photos(good)
+    with claim_folder(output, overwrite=overwrite, inputs=[good, weights, *paths]):
+        if Path(output, "run.json").exists():
+            raise InputError(f"{output} holds a training run. Give the model a folder of its own.")
+        photos = Photos.survey(good, paths, unread, bit_depth)
+        warn_of(photos.unread)
+        cells = _choose_cells(photos.usual_pixels, scale)
+        describer = pretrained_describer(Path(weights) if weights else None)
+        memories = Memories(describer.to("cuda" if torch.cuda.is_available() else "cpu"), photos, cells, mixed)
+
+        held_out = sorted(memories.held_out(), key=lambda one: one.photo)
+        say = _network_weights(np.array([one.cells.max(axis=1) for one in held_out if not one.varied]))
+        scores, varied = (
+            np.array([(say @ one.cells).max() for one in held_out if one.varied == kind]) for kind in (False, True)
+        )
+        suspect = find_suspects(scores)
+        views = max(2, len(np.unique(photos.groups[~suspect])))
+        # Photos from a fixed camera differ by noise alone. The next day's will differ more.
+        threshold = choose_threshold(scores[~suspect], views, false_alarm_rate, least=float(np.median(varied)))
+
+        parts = zip(memories.spaces, memories.entries(left_out=suspect), say / threshold.score, strict=True)
+        network = GoodPhotosNetwork(
+            describer, [Memory(*map(torch.tensor, (*space, entries, gain))) for space, entries, gain in parts]
+        )
+        card = ModelCard(
+            preset="good-photos",
+            class_names=(ANOMALY,),
+            bit_depth=photos.bit_depth,
+            input_size=(MAX_TILE_CELLS * CELL_PX,) * 2,
+            scale=CELL_PX * math.sqrt(cells / photos.usual_pixels),
+            thresholds=(box_score(1),),
+            good_photos=GoodPhotos(cells=cells, false_alarm_rate=false_alarm_rate),
+        )
+        worst_first = [index for index in np.argsort(-scores) if suspect[index]]
+        learnt = Learnt(
+            data=Path(good).resolve(),
+            photos=len(photos.paths),
+            views=photos.views,
+            false_alarm_rate=false_alarm_rate,
+            false_alarm_interval=threshold.interval,
+            any_way_up=memories.any_way_up,
+            suspects={str(photos.paths[index]): float(scores[index] / threshold.score) for index in worst_first},
+            unread={str(one.path): one.reason for one in photos.unread},
+        )
+        with atomic_folder(output, overwrite=True) as draft:
+            save_model(draft / MODEL_NAME, network, card, half=True)
+            write_file(draft / RECORD_NAME, json.dumps(learnt.model_dump(), indent=1, default=str))
+    return learnt

@@ -1,4 +1,5 @@
 from .alerts import Alerts as Alerts
+from .alerts import AlertSink as AlertSink
 from .alerts import Webhook as Webhook
 from .data import audit as audit
 from .data import load_dataset as load_dataset

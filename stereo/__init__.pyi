@@ -15,9 +15,13 @@ from .capture import FrameSet as FrameSet
 from .capture import Recording as Recording
 from .capture import Source as Source
 from .capture import UvcSource as UvcSource
+from .capture import as_source as as_source
+from .capture import load_poses as load_poses
 from .capture import record as record
 from .depth import DepthEstimator as DepthEstimator
 from .depth import DepthMap as DepthMap
+from .depth import Matcher as Matcher
+from .depth import OnnxMatcher as OnnxMatcher
 from .depth import PointCloud as PointCloud
 from .depth import Rectification as Rectification
 from .depth import Rectifier as Rectifier
@@ -45,3 +49,4 @@ from .support.errors import CalibrationError as CalibrationError
 from .support.errors import CaptureError as CaptureError
 from .support.errors import InputError as InputError
 from .support.errors import RigsightError as RigsightError
+from .support.errors import UnfitRigError as UnfitRigError

@@ -39,7 +39,7 @@ SHORTENED = {
     **{command: ["--frames", "1"] for command in ("depth", "rectify", "simulate")},
 }
 # These need real cameras, a person, or other machines. Their options are checked here, and their work by other tests.
-ONLY_PARSED = re.compile(r"=SERIAL|--trigger ptp|--live|--mqtt|--ray|^torchrun")
+ONLY_PARSED = re.compile(r"=SERIAL|--trigger ptp|--live|--mqtt|--webhook|--ray|^torchrun")
 
 
 def blocks(language):

@@ -44,9 +44,11 @@ def views_with_truth(folder, board_text, split):
                 yield estimator, frames, box, np.linalg.norm(points.mean(axis=0))
 
 
-def tally(errors):
-    errors = np.abs(errors)
-    return f"{np.sum(errors <= 0.01)} | {np.sum(np.isnan(errors))} | {np.sum(errors > 0.01)} | {np.nanmax(errors):.1%}"
+def tally(rows):
+    found_m, interval_m, true_m = np.array(rows, float).T
+    error_m = np.abs(found_m - true_m)
+    counts = error_m <= 0.01 * true_m, error_m > 0.01 * true_m, error_m > interval_m, np.isnan(error_m)
+    return f"{' | '.join(str(count.sum()) for count in counts)} | {np.fmax.reduce(error_m / true_m, initial=0):.1%}"
 
 
 def main():
@@ -54,13 +56,14 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=list(SETS))
     args = parser.parse_args()
-    print("| Set | Views | Within 1% | Unmeasurable | Off | Worst |")
-    print("|---" * 6 + "|")
+    print("| Set | Views | Within 1% | Off by more | Outside its interval | Unmeasurable | Worst |")
+    print("|---" * 7 + "|")
     for name in args.sets:
         ours = []
         for estimator, frames, box, true_m in views_with_truth(args.data / "calibration" / name, *SETS[name]):
             depth = depth_around([box], estimator, estimator.rectify(frames))
-            ours.append((locate([box], depth)[0].distance_m or np.nan) / true_m - 1)
+            [place] = locate([box], depth)
+            ours.append((place.distance_m, place.distance_interval_m, true_m))
         print(f"| {name} | {len(ours)} | {tally(ours)} |", flush=True)
 
 

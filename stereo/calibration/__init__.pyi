@@ -1,3 +1,4 @@
+from .boards import AprilGrid as AprilGrid
 from .boards import Board as Board
 from .boards import Charuco as Charuco
 from .boards import Chessboard as Chessboard

@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 
 from stereo.calibration.bundle.losses import Loss
 from stereo.calibration.bundle.solver import Adjustment
-from stereo.calibration.observations import Observations
+from stereo.calibration.observations import LeftOut, Observations
 from stereo.geometry import Pose, Rig
 from stereo.geometry.arrays import Floats
 
 Fault = Literal["too few corners", "corners don't fit the board", "out of step"]
+_EXPLAINED: dict[Fault, str] = {
+    "too few corners": "it shows too few corners, or only one line of them",
+    "corners don't fit the board": "its corners don't fit the board: it may have been bent, blurred or partly hidden",
+    "out of step": "it is out of step with another camera: the board moved, or the photos are not of one moment",
+}
 
 
 class SetAside(NamedTuple):
@@ -83,6 +88,16 @@ class Evidence:
             Outlier(self.rig.names[camera], self.observations.keys[view], corner, float(errors[camera, view, corner]))
             for camera, view, corner in np.argwhere(~self.inliers & ~np.isnan(errors)).tolist()
         )
+
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        """Every photo that was not used, with its reason: those that gave no points, then those in `dropped`."""
+        photos, views = self.observations.photos, {key: view for view, key in enumerate(self.observations.keys)}
+        dropped = (
+            LeftOut(camera, photos.get(camera, {}).get(views[key], f"view {key}"), _EXPLAINED[fault])
+            for camera, key, fault in self.dropped
+        )
+        return (*self.observations.left_out, *dropped)
 
     @property
     def view_counts(self) -> dict[str, int]:

@@ -2,13 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stereo.calibration.boards import Board, Sighting
-from stereo.calibration.observations import Observations
+from stereo.calibration.observations import LeftOut, Observations
 from stereo.capture import FrameSet, Source
 from stereo.capture.frames import FrameInfo
 from stereo.formats.images import Image
@@ -53,9 +53,18 @@ class _CameraViews:
                 "Remove the odd images, and don't turn, crop or resize any."
             )
         for view, (label, other) in odd.items():
-            log.warning("%s is left out: it is %dx%d, and the camera's others are %dx%d.", label, *other, *size)
+            log.warning("%s is left out: %s.", label, _odd_size(other, size))
             self.sightings.pop(view, None)
         return size
+
+    def left_out(self, used: Mapping[int, Sighting], size: Size) -> Iterator[LeftOut]:
+        for view, (label, own_size) in self.images.items():
+            if own_size != size:
+                yield LeftOut(self.name, label, _odd_size(own_size, size))
+            elif view not in self.sightings:
+                yield LeftOut(self.name, label, "the board was not found in it")
+            elif view not in used:
+                yield LeftOut(self.name, label, f"it shows {self.sightings[view].board}, unlike most of the photos")
 
     def check_same(self, info: FrameInfo, image: str) -> None:
         """Refuse an image that one calibration can't share with the first."""
@@ -96,18 +105,24 @@ class _OtherBoards:
             if other not in (None, self.stated):
                 self.votes[other] += 1 if early else _MISS_STRIDE
 
+    def renumbered(self, hits: int) -> Board | None:
+        """Give the stated board with other ids, if more images show that."""
+        boards = (board for board, votes in self.votes.most_common() if votes > hits)
+        return next((board for board in boards if board.renumbers(self.stated)), None)
+
     def check(self, hits: int) -> None:
         """Refuse if the stated board was never found, or only as a part of a larger one."""
         # A board that is partly hidden looks smaller, so the largest of the common answers is the right one.
         common = [board for board, votes in self.votes.items() if 3 * votes >= max(self.votes.values())]
-        shown = max(common, key=lambda board: len(board.points_m), default=None)
+        renumbered = self.renumbered(hits)
+        shown = renumbered or max(common, key=lambda board: len(board.points_m), default=None)
         if shown is None:
             if not hits:
                 raise CalibrationError(
                     f"None of the {self.misses} images shows {self.stated}, or a board of that kind in another size. "
-                    "Check the board's kind, and that it is sharp, lit and in view."
+                    + self.stated.advice_if_unseen
                 )
-        elif not hits or (len(shown.points_m) > len(self.stated.points_m) and self.votes[shown] > hits):
+        elif not hits or renumbered or (len(shown.points_m) > len(self.stated.points_m) and self.votes[shown] > hits):
             raise CalibrationError(
                 f"The images don't show {self.stated}, but {shown}. "
                 f"If that is your board, use --board {shown} ({shown!r} in Python)."
@@ -121,6 +136,12 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         InputError: An image can't be read, or many of a camera's images differ in size.
         CalibrationError: The images don't show this board. The message says which they show, if any.
     """
+    # Other ids show only once many images have been searched for the stated ones, so those are then read again.
+    stored = bool(source.origin.files) if isinstance(source, Source) else isinstance(source, Sequence)
+    return _find(source, board, may_read_again=stored)
+
+
+def _find(source: Iterable[Mapping[str, Image]], board: Board, *, may_read_again: bool) -> Observations:
     cameras: dict[str, _CameraViews] = {}
     others, keys, hits = _OtherBoards(board), [], 0
 
@@ -136,6 +157,8 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         for name, image in frames.items():
             size, info = (image.shape[1], image.shape[0]), frames.info[name]
             label = str(info.path or f"view {frames.key}")
+            if info.path and frames.clock == "video":
+                label += f", view {frames.key}"
             camera = cameras.setdefault(name, _CameraViews(name, info, label))
             camera.check_same(info, label)
             camera.images[view] = label, size
@@ -146,6 +169,9 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
                 camera.sightings[view], board, hits = sighting, sighting.board, hits + 1
     if not cameras:
         raise InputError("The source holds no images. Give one with photos of the board.")
+    if may_read_again and (renumbered := others.renumbered(hits)):
+        log.info("The board is printed as %s, and is read that way.", renumbered)
+        return _find(source, renumbered, may_read_again=False)
     others.check(hits)
 
     sizes = {name: camera.settle_size() for name, camera in cameras.items()}
@@ -157,6 +183,9 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
     sightings = {name: camera.read_as(printed) for name, camera in ordered.items()}
     for name, camera in ordered.items():
         log.info("Camera %s shows the board in %d of %d images.", name, len(sightings[name]), len(camera.images))
+    left_out = [photo for name in names for photo in cameras[name].left_out(sightings[name], sizes[name])]
+    unread = source.unread if isinstance(source, Source) else ()
+    left_out += [LeftOut(None, str(file.path), file.reason) for file in unread if file.key is None]
     return Observations(
         printed,
         pixels={name: _stack(sightings[name], len(keys), printed) for name in names},
@@ -165,6 +194,8 @@ def find_corners(source: Iterable[Mapping[str, Image]], board: Board) -> Observa
         serials={name: camera.info.serial for name, camera in ordered.items() if camera.info.serial},
         readouts={name: camera.info.readout for name, camera in ordered.items() if camera.info.readout},
         sightings=sightings,
+        photos={name: {view: label for view, (label, _) in camera.images.items()} for name, camera in ordered.items()},
+        left_out=tuple(left_out),
     )
 
 
@@ -190,6 +221,10 @@ def _frame_sets(source: Iterable[Mapping[str, Image]]) -> Iterable[Mapping[str, 
     if source.live and source.count is None:
         raise InputError("A live source never ends. Record the board first, and find its corners in the recording.")
     return progress(source.colour_unneeded().with_incomplete(), "Finding the board", source.count)
+
+
+def _odd_size(size: Size, usual: Size) -> str:
+    return "it is {}x{}, and the camera's others are {}x{}".format(*size, *usual)
 
 
 def _stack(sightings: Mapping[int, Sighting], views: int, board: Board) -> Floats:

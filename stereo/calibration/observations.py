@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,16 @@ from stereo.calibration.boards import Board, Sighting
 from stereo.geometry import Readout
 from stereo.support.errors import InputError
 from stereo.support.limits import check_camera_count
+
+
+class LeftOut(NamedTuple):
+    """A photo that a calibration doesn't use."""
+
+    camera: str | None
+    """None if it was never matched to one."""
+    photo: str
+    """Its file, or else its view."""
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,10 @@ class Observations:
     """The sensor regions, binning and mirroring that are known, by camera."""
     sightings: Mapping[str, Mapping[int, Sighting]] = field(default_factory=dict, repr=False)
     """By camera and view, how `find_corners` measured the pixels, so that a known lens can improve them."""
+    photos: Mapping[str, Mapping[int, str]] = field(default_factory=dict, repr=False)
+    """By camera and view, what to call each image that `find_corners` read."""
+    left_out: Sequence[LeftOut] = field(default=(), repr=False)
+    """The photos that gave `find_corners` no points."""
 
     def __post_init__(self) -> None:
         if not self.pixels:

@@ -63,3 +63,10 @@ def black_squares(columns: int, rows: int, square_m: float, *, first_is_black: b
     """List the black squares of a chequer whose first inner corner is the origin."""
     row, column = np.nonzero(np.add.outer(np.arange(rows), np.arange(columns)) % 2 != first_is_black)
     return np.column_stack([column - 1, row - 1, column, row]) * np.float64(square_m)
+
+
+def black_cells(markers: NDArray[np.bool_], top_lefts: NDArray[np.float64], side_m: float) -> NDArray[np.float64]:
+    """List the black cells of (N, side, side) markers, which are true where white, at (N, 2) x and y."""
+    marker, row, column = np.nonzero(~markers)
+    cells = np.column_stack([column, row, column + 1, row + 1]) * (side_m / markers.shape[1])
+    return np.asarray(cells + np.tile(top_lefts[marker], 2))

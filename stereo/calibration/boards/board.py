@@ -63,6 +63,7 @@ class Board(ABC):
     """
 
     point_name: ClassVar[str] = "inner corner"
+    advice_if_unseen: ClassVar[str] = "Check the board's kind, and that it is sharp, lit and in view."
 
     @property
     @abstractmethod
@@ -86,6 +87,10 @@ class Board(ABC):
     @abstractmethod
     def recognise(self, image: Image) -> Self | None:
         """Tell which board of this kind an image shows. A photo can't tell lengths, so they are this board's."""
+
+    def renumbers(self, stated: "Board") -> bool:
+        """Tell whether this is the stated board with other ids on its markers."""
+        return False
 
     def bias_px(self, project: Projection, plane_m: Floats, reach_m: Floats) -> Floats:
         """Find how far from the truth (N, 2) points are measured, when the board is seen through `project`."""

@@ -52,22 +52,22 @@ class Chessboard(Board):
         return Artwork(sheet, rectangles=black_squares(columns + 1, rows + 1, side))
 
     def sight(self, image: Image) -> Sighting | None:
-        pyramid = finder.build_pyramid(image)
-        for lattice in finder.find_chequers(pyramid, max(self.inner_corners)):
-            upright = finder.turn_upright(lattice, self.inner_corners)
-            if upright is not None and (found := _fit_most(pyramid, upright)) is not None:
-                return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
+        for pyramid in finder.pyramids(image):
+            for lattice in finder.find_chequers(pyramid, max(self.inner_corners)):
+                upright = finder.turn_upright(lattice, self.inner_corners)
+                if upright is not None and (found := _fit_most(pyramid, upright)) is not None:
+                    return Sighting(self, found[:, :2], found[:, 2:] * self.square_m)
         return None
 
     def recognise(self, image: Image) -> Self | None:
-        pyramid = finder.build_pyramid(image)
-        for lattice in sorted(finder.find_chequers(pyramid, MAX_POINTS_A_SIDE), key=lambda lattice: -lattice.size):
-            if max(lattice.shape) <= MAX_POINTS_A_SIDE and _fit_most(pyramid, lattice) is not None:
-                columns, rows = sorted(lattice.shape[:2], reverse=self.inner_corners[0] >= self.inner_corners[1])
-                return replace(self, inner_corners=(columns, rows))
+        for pyramid in finder.pyramids(image):
+            for lattice in sorted(finder.find_chequers(pyramid, MAX_POINTS_A_SIDE), key=lambda lattice: -lattice.size):
+                if max(lattice.shape) <= MAX_POINTS_A_SIDE and _fit_most(pyramid, lattice) is not None:
+                    columns, rows = sorted(lattice.shape[:2], reverse=self.inner_corners[0] >= self.inner_corners[1])
+                    return replace(self, inner_corners=(columns, rows))
         return None
 
 
 def _fit_most(pyramid: "finder.Pyramid", lattice: "finder.Lattice") -> Floats | None:
-    found = finder.fit_corners(pyramid, lattice.reshape(-1, 4), finder.CLEAR)
+    found = finder.fit_corners(finder.evenly_lit(pyramid, lattice), lattice.reshape(-1, 4), finder.CLEAR)
     return found if np.isnan(found[:, 0]).mean() <= MAX_HIDDEN_SHARE else None

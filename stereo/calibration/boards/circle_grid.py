@@ -71,13 +71,13 @@ class CircleGrid(Board):
         return Artwork((-self.pitch_m, -self.pitch_m, right, bottom), discs=discs)
 
     def sight(self, image: Image) -> Sighting | None:
-        pyramid = finder.build_pyramid(image)
-        for grid in finder.find_dot_grids(pyramid):
-            order = self._match(grid.cells, grid.dots[:, 0])
-            if order is not None:
-                centres = finder.measure_dots(pyramid[0], grid.dots[order], grid.light)
-                if not np.isnan(centres).any():
-                    return Sighting(self, centres, np.full_like(centres, self.diameter_m / 2))
+        for pyramid in finder.pyramids(image):
+            for grid in finder.find_dot_grids(pyramid):
+                order = self._match(grid.cells, grid.dots[:, 0])
+                if order is not None:
+                    centres = finder.measure_dots(pyramid[0], grid.dots[order], grid.light)
+                    if not np.isnan(centres).any():
+                        return Sighting(self, centres, np.full_like(centres, self.diameter_m / 2))
         return None
 
     def recognise(self, image: Image) -> Self | None:

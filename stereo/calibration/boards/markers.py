@@ -1,99 +1,115 @@
-"""Naming a ChArUco board's corners from its markers.
+"""Markers: their codes, and which of them stand where in a chequer."""
 
-Two markers that touch at a corner tell that corner's place in the image, and their ids tell the board's layout.
-"""
-
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-MIN_AGREEMENT = 0.85
-MIN_PAIRS = 2
-WINDOW_PX = 9
+from stereo.calibration.boards import finder
+
+DICTIONARIES = {name[5:].lower(): value for name, value in vars(cv2.aruco).items() if name.startswith("DICT_")}
+MIN_MARKERS = 3
+MIN_AGREEMENT = 0.75
+"""The share of the markers read that must agree on the chequer's place. A blurred one may read as any other."""
+_WINDOW_PX = 9
 
 
-def marker_squares(ids: NDArray[np.intp], columns: int, starts_with_marker: bool) -> NDArray[np.intp]:
-    """Give each marker's square as (..., 2) column and row."""
-    # Markers take every second square in reading order. With an even width, odd rows start on the other colour.
-    row, column = np.divmod(2 * ids + (not starts_with_marker), columns)
-    return np.stack([column ^ (row % 2 * (1 - columns % 2)), row], axis=-1)
+class Coding(NamedTuple):
+    """How a board draws its markers."""
+
+    dictionary: str
+    share: float
+    """A marker's side over its square's."""
+    border: int = 1
+    """In cells."""
+    turns: int = 0
+    """Quarter turns from OpenCV's drawing."""
+
+    @property
+    def ids(self) -> int:
+        """How many the dictionary holds."""
+        return len(_dictionary(self.dictionary).bits)
+
+    @property
+    def cells(self) -> NDArray[np.bool_]:
+        """(ids, side, side), true where white, the border included."""
+        bits = np.rot90(_dictionary(self.dictionary).bits, self.turns, axes=(1, 2))
+        return np.pad(bits, [(0, 0), (self.border,) * 2, (self.border,) * 2])
+
+
+class _Dictionary(NamedTuple):
+    bits: NDArray[np.bool_]
+    codes: NDArray[np.int64]
+    """For each id, its bits as they read after 0 to 3 quarter turns clockwise."""
+    max_errors: int
+
+
+@cache
+def _dictionary(name: str) -> _Dictionary:
+    markers = cv2.aruco.getPredefinedDictionary(DICTIONARIES[name])
+    side = markers.markerSize
+    bits = np.array([markers.generateImageMarker(index, side + 2) for index in range(len(markers.bytesList))]) > 0
+    bits = bits[:, 1:-1, 1:-1]
+    turned = np.stack([np.rot90(bits, -turns, axes=(1, 2)) for turns in range(4)], axis=1)
+    codes = turned.reshape(-1, side**2) @ (1 << np.arange(side**2, dtype=np.int64)[::-1])
+    return _Dictionary(bits, codes, markers.maxCorrectionBits)
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours:
-    """Pairs of markers whose squares touch at a corner, the upper one first."""
+class MarkedChequer:
+    """A lattice, turned so that its markers stand upright."""
 
+    lattice: "finder.Lattice"
     ids: NDArray[np.intp]
-    """(N, 2)."""
-    rightwards: NDArray[np.bool_]
-    """Whether the lower marker is on the right."""
-    guesses: NDArray[np.complex128]
-    """(N, 4) the corner between them, as a lattice's cell."""
+    squares: NDArray[np.intp]
+    """(N, 2) the row and column of the top-left corner of each marker's square."""
+    inverted: bool
 
-    def support(self, columns: int, starts_with_marker: bool) -> int:
-        """Count the pairs that a layout explains, or give 0 if too many contradict it."""
-        pairs = int(self._places(columns, starts_with_marker)[1].sum())
-        return pairs if pairs >= max(MIN_PAIRS, MIN_AGREEMENT * len(self.ids)) else 0
-
-    def corners(
-        self, squares: tuple[int, int], starts_with_marker: bool
-    ) -> tuple[NDArray[np.intp], NDArray[np.complex128]]:
-        """Give the (N, 2) rows and columns of the corners that a supported layout names, and their guesses."""
-        places, agree = self._places(squares[0], starts_with_marker)
-        cells, guesses = places.min(axis=1)[agree, ::-1], self.guesses[agree]
-        # A corner named twice means a second copy of the board, such as a preview on a screen, and that is smaller.
-        sizes = np.abs(guesses[:, 1]) + np.abs(guesses[:, 2])
-        _, corner, copies = np.unique(cells @ [squares[0], 1], return_inverse=True, return_counts=True)
-        keep = cells[:, 0] < squares[1] - 1
-        if copies.max() > 1:
-            twice = sizes[copies[corner] > 1]
-            keep &= sizes > np.sqrt(twice.min() * twice.max())
-        return cells[keep], guesses[keep]
-
-    def layout(self, widths: Iterable[int]) -> tuple[tuple[int, int], bool] | None:
-        """Find the squares, and whether a marker comes first, that explain the ids; or None."""
-        if len(self.ids) < 2 * MIN_PAIRS:
+    def offset(self, squares_on_board: NDArray[np.intp], known: NDArray[np.bool_]) -> tuple[int, int] | None:
+        """Find the board's row and column at the lattice's first cell, given where it has the `known` markers."""
+        offsets = (squares_on_board - self.squares)[known]
+        if len(offsets) < MIN_MARKERS:
             return None
-        options = [(columns, first) for columns in widths for first in (False, True)]
-        columns, first = max(options, key=lambda option: self.support(*option))
-        if not self.support(columns, first):
-            return None
-        places, agree = self._places(columns, first)
-        rows = max(int(places[agree, :, 1].max()) + 1, 3)
-        return (columns, rows + rows % 2 * first), first
-
-    def _places(self, columns: int, starts_with_marker: bool) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        places = marker_squares(self.ids, columns, starts_with_marker)
-        steps = places[:, 1] - places[:, 0]
-        return places, (steps[:, 0] == np.where(self.rightwards, 1, -1)) & (steps[:, 1] == 1)
+        ((offset, votes),) = Counter(map(tuple, offsets.tolist())).most_common(1)
+        # The markers of one row agree whatever the board's width is.
+        rows = self.squares[known, 0][(offsets == offset).all(axis=1)]
+        return offset if votes >= max(MIN_MARKERS, MIN_AGREEMENT * len(self.ids)) and np.ptp(rows) else None
 
 
-def find_neighbours(
-    grey: NDArray[np.uint8], dictionary: cv2.aruco.Dictionary, markers_a_square: float, inverted: bool
-) -> Neighbours:
-    """Read an image's markers and pair them. `markers_a_square` is a square's side over a marker's."""
+def read_markers(
+    pyramid: "finder.Pyramid", lattice: "finder.Lattice", stagger: float, coding: Coding
+) -> MarkedChequer | None:
+    """Read a lattice's squares, and keep the markers that stand the way that most do."""
+    bits, codes, max_errors = _dictionary(coding.dictionary)
+    side = bits.shape[1] + 2 * coding.border
+    found = finder.read_codes(pyramid, lattice, stagger, coding.share, side, coding.border, codes, max_errors)
+    if np.count_nonzero(found >= 0) < MIN_MARKERS:
+        return None
+    stance = int(np.bincount(found[found >= 0] % 8).argmax())
+    turns = (stance // 2 + coding.turns) % 4
+    found = np.rot90(found, turns)
+    for _ in range(turns):
+        lattice = finder.quarter_turn(lattice)
+    kept = (found >= 0) & (found % 8 == stance)
+    return MarkedChequer(lattice, found[kept] // 8, np.argwhere(kept), inverted=bool(stance % 2))
+
+
+def corners_beside_outlines(pyramid: "finder.Pyramid", level: int, coding: Coding) -> "finder.Lattice":
+    """Trace markers with OpenCV, and guess the top-left corner of each one's square, as (N, 4) lattice cells."""
     settings = cv2.aruco.DetectorParameters()
     # Otherwise a marker is merged with the outline of the square around it, which can't be read.
     settings.minMarkerDistanceRate = 0.03
     # One window is enough, since the search runs on the image at several sizes.
-    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = WINDOW_PX
-    outlines, ids, _ = cv2.aruco.ArucoDetector(dictionary, settings).detectMarkers(~grey if inverted else grey)
-    corners = np.reshape(outlines, (-1, 4, 2)) @ np.array([1, 1j])
-    ids = np.ravel(() if ids is None else ids).astype(np.intp)
-
-    centres, along, down = corners.mean(axis=1), corners @ [-0.5, 0.5, 0.5, -0.5], corners @ [-0.5, -0.5, 0.5, 0.5]
-    apart = (centres - centres[:, None]) / markers_a_square
-    areas = (along.conj() * down).imag[:, None]
-    x, y = (apart.conj() * down[:, None]).imag / areas, (along.conj()[:, None] * apart).imag / areas
-    alike = np.abs(along - along[:, None]) < 0.4 * np.abs(along)
-    upper, lower = np.nonzero((np.abs(np.abs(x) - 1) < 0.4) & (np.abs(y - 1) < 0.4) & alike)
-
-    rightwards = x[upper, lower] > 0
-    between = (corners[upper, np.where(rightwards, 2, 3)] + corners[lower, np.where(rightwards, 0, 1)]) / 2
-    pitch = y[upper, lower] * markers_a_square / 2
-    steps = (along[upper] + along[lower]) * pitch, (down[upper] + down[lower]) * pitch
-    guesses = np.column_stack([between, *steps, np.where(rightwards != inverted, 1, -1)])
-    return Neighbours(np.column_stack([ids[upper], ids[lower]]), rightwards, guesses)
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = _WINDOW_PX
+    detector = cv2.aruco.ArucoDetector(cv2.aruco.getPredefinedDictionary(DICTIONARIES[coding.dictionary]), settings)
+    cells = []
+    for sign, grey in ((1, pyramid[level]), (-1, ~pyramid[level])):
+        outlines = (np.reshape(detector.detectMarkers(grey)[0], (-1, 4, 2)) + 0.5) * (1 << level) - 0.5
+        for first, second, _, fourth in (outlines @ np.array([1, 1j])).tolist():
+            along, down = (second - first) / coding.share, (fourth - first) / coding.share
+            cells.append([first - (along + down) * (1 - coding.share) / 2, along, down, sign])
+    return np.array(cells, np.complex128).reshape(-1, 4)

@@ -11,8 +11,8 @@ def board(
         str,
         typer.Argument(
             metavar="[BOARD]",
-            help="chessboard:9x6:25mm (inner corners), charuco:8x11:24mm:18mm:4x4_1000 (squares) "
-            "or circles:10x7:25mm:15mm.",
+            help="chessboard:9x6:25mm (inner corners), charuco:8x11:24mm:18mm:4x4_1000 (squares), "
+            "aprilgrid:6x6:88mm:0.3 (tags) or circles:10x7:25mm:15mm.",
         ),
     ] = "chessboard:9x6:25mm",
     output: Annotated[Path, typer.Option("--output", "-o", help="The PDF to write.")] = Path("board.pdf"),

@@ -133,7 +133,7 @@ def _grow(
             row, column = from_row + row_step, from_column + column_step
             if min(row, column) < 0 or max(row, column) > 2 * middle or lattice[row, column, CONTRAST] != 0:
                 continue
-            guess, along, down = predict(lattice, row, column, from_row, from_column)
+            guess, along, down = predict(lattice, row, column, from_row, from_column, 0.0)
             for blob in range(len(centres)):
                 miss = max(abs(cross(centres[blob] - guess, along)), abs(cross(centres[blob] - guess, down)))
                 if miss < 0.3 * cross(along, down) and free[blob] and 0.5 < areas[blob] / from_area < 2:
@@ -144,6 +144,6 @@ def _grow(
     cells, dots = np.empty(count, np.complex128), np.empty((count, 4), np.complex128)
     for index in range(count):
         row, column, blob = queue[index, 0], queue[index, 1], queue[index, 2]
-        _, dots[index, 1], dots[index, 2] = predict(lattice, row, column, row, column)
+        _, dots[index, 1], dots[index, 2] = predict(lattice, row, column, row, column, 0.0)
         cells[index], dots[index, 0], dots[index, 3] = complex(column, row), centres[blob], areas[blob]
     return cells, queue[:count, 2], dots

@@ -3,6 +3,8 @@
 A lattice is a (rows, columns, 4) complex array. A cell holds the corner's POSITION, its steps ALONG the row and DOWN
 the column, and its CONTRAST: how much lighter the square along and down from it is than the two beside that square.
 The contrast is 0 where there is no corner.
+
+A `stagger` moves every odd row and column on by that share of a step, as an AprilGrid's wide tags and narrow gaps do.
 """
 
 import numpy as np
@@ -18,6 +20,7 @@ from stereo.calibration.boards.finder.pyramid import (
     sample,
     solve_normal,
 )
+from stereo.calibration.boards.finder.seeds import MAX_MARKED_STRIDES, follow_edge
 from stereo.support.compiling import fast_math_kernel
 
 POSITION, ALONG, DOWN, CONTRAST = range(4)
@@ -31,6 +34,10 @@ MAX_USUAL_MISS, _MISSES_FORGIVEN = 0.14, 12
 MIN_CONTRAST = 2.0
 MIN_SEPARATION = 0.4
 MAX_FADING = 0.2
+_MARGIN_TO_FOLLOW_PX = 2.2
+_CELLS_COMPARED = 64
+_NOWHERE = -1 - 1j
+"""Outside every image."""
 
 
 @fast_math_kernel
@@ -116,20 +123,26 @@ def _vertex(before: float, peak: float, after: float) -> float:
 
 
 @fast_math_kernel
+def _steps_between(start: int, end: int, stagger: float) -> float:
+    return end - start + stagger * ((end & 1) - (start & 1))
+
+
+@fast_math_kernel
 def predict(
-    lattice: Lattice, row: int, column: int, from_row: int, from_column: int
+    lattice: Lattice, row: int, column: int, from_row: int, from_column: int, stagger: float
 ) -> tuple[complex, complex, complex]:
     """Predict a cell's position and steps by a quadratic through the corners near it.
 
     Where they are too few to tell, the steps of the cell `from_row`, `from_column` hold.
     """
     along, down = lattice[from_row, from_column, ALONG], lattice[from_row, from_column, DOWN]
-    guess = lattice[from_row, from_column, POSITION] + along * (column - from_column) + down * (row - from_row)
+    guess = lattice[from_row, from_column, POSITION]
+    guess += along * _steps_between(from_column, column, stagger) + down * _steps_between(from_row, row, stagger)
     system = np.zeros((6, 8))
     for near_row in range(max(from_row - 2, 0), min(from_row + 3, lattice.shape[0])):
         for near_column in range(max(from_column - 2, 0), min(from_column + 3, lattice.shape[1])):
             if lattice[near_row, near_column, CONTRAST] != 0:
-                x, y = float(near_column - column), float(near_row - row)
+                x, y = _steps_between(column, near_column, stagger), _steps_between(row, near_row, stagger)
                 miss = lattice[near_row, near_column, POSITION] - guess - along * x - down * y
                 terms = (1.0, x, y, x * x, x * y, y * y, miss.real, miss.imag)
                 weight = 1 / (1 + x * x + y * y)
@@ -154,7 +167,35 @@ def place(lattice: Lattice, row: int, column: int, corner: tuple[complex, comple
 
 
 @fast_math_kernel
-def grow(pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: float) -> NDArray[np.intp]:
+def _along_edge(pyramid: Pyramid, cell: Lattice, guess: complex, turn: int, clear: float) -> complex:
+    """Improve the guess at a cell's neighbour by following the edge between them.
+
+    A search can reach only as far as the squares are plain, which beside markers is less than a prediction may miss by.
+
+    Args:
+        turn: 1 if the square along and down from the cell, or the one opposite, is on the edge's right; else -1.
+    """
+    height = cross(cell[ALONG], cell[DOWN]) / max(length(cell[ALONG]), length(cell[DOWN]))
+    level = level_for(clear * height / _MARGIN_TO_FOLLOW_PX)
+    scale, ahead = float(1 << level), guess - cell[POSITION]
+    start, direction = rescale(cell[POSITION], 1 / scale), ahead * (1 / length(ahead))
+    step = follow_edge(pyramid[level], start, direction, cell[CONTRAST].real * turn, MAX_MARKED_STRIDES) * scale
+    if length(step - ahead) < MAX_MISS * length(ahead):
+        return cell[POSITION] + step
+    # Small squares are too blurred to follow. A straight edge must then lead to the guess, or it may be a marker's bit.
+    aside = 0.5j * direction * max(clear * height / scale, 1.0)
+    for share in (0.25, 0.5, 0.75):
+        point = start + ahead * (share / scale)
+        rise = sample(pyramid[level], point + aside) - sample(pyramid[level], point - aside)
+        if rise / (cell[CONTRAST].real * turn) < MAX_FADING / 2:
+            return _NOWHERE
+    return guess
+
+
+@fast_math_kernel
+def grow(
+    pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: float, stagger: float, plain: bool
+) -> NDArray[np.intp]:
     """Fill in every corner that can be reached from the `known` cells. Give all filled cells, as (N, 2) row, column."""
     rows, columns = lattice.shape[:2]
     queue = np.empty((rows * columns, 2), np.intp)
@@ -169,17 +210,21 @@ def grow(pyramid: Pyramid, lattice: Lattice, known: NDArray[np.intp], clear: flo
         for row_step, column_step in ((0, 1), (1, 0), (0, -1), (-1, 0)):
             row, column = from_row + row_step, from_column + column_step
             if 0 <= row < rows and 0 <= column < columns and lattice[row, column, CONTRAST] == 0:
-                guess, along, down = predict(lattice, row, column, from_row, from_column)
-                position, contrast = probe(pyramid, guess, along, down, 1.0 if expected > 0 else -1.0, clear)
+                guess, along, down = predict(lattice, row, column, from_row, from_column, stagger)
+                start = guess
+                if not plain:
+                    turn = 1 if column_step else -1
+                    start = _along_edge(pyramid, lattice[from_row, from_column], guess, turn, clear)
+                position, contrast = probe(pyramid, start, along, down, 1.0 if expected > 0 else -1.0, clear)
                 if contrast / expected > MAX_FADING:
                     place(lattice, row, column, (position, along, down), contrast)
                     queue[count, 0], queue[count, 1] = row, column
                     count += 1
-                    miss = position - guess
+                    miss = position - start
                     misses += (cross(miss, along) ** 2 + cross(miss, down) ** 2) / cross(along, down) ** 2
     for index in range(count):
         row, column = queue[index, 0], queue[index, 1]
-        _, lattice[row, column, ALONG], lattice[row, column, DOWN] = predict(lattice, row, column, row, column)
+        _, lattice[row, column, ALONG], lattice[row, column, DOWN] = predict(lattice, row, column, row, column, stagger)
     return queue[:count]
 
 
@@ -191,8 +236,8 @@ def turn_upright(lattice: Lattice, size: tuple[int, int]) -> Lattice | None:
     if sorted(lattice.shape[:2]) != sorted(size):
         return None
     if lattice.shape[1::-1] != size:
-        lattice = _quarter_turn(lattice)
-    turns = [lattice, _quarter_turn(lattice)] if size[0] == size[1] else [lattice]
+        lattice = quarter_turn(lattice)
+    turns = [lattice, quarter_turn(lattice)] if size[0] == size[1] else [lattice]
     turns += [turn[::-1, ::-1] * [1, -1, -1, 1] for turn in turns]
 
     def merit(turn: Lattice) -> tuple[bool, float]:
@@ -201,5 +246,28 @@ def turn_upright(lattice: Lattice, size: tuple[int, int]) -> Lattice | None:
     return np.ascontiguousarray(max(turns, key=merit))
 
 
-def _quarter_turn(lattice: Lattice) -> Lattice:
+def quarter_turn(lattice: Lattice) -> Lattice:
+    """Turn a lattice as `np.rot90` turns an array."""
     return np.rot90(lattice)[..., [POSITION, DOWN, ALONG, CONTRAST]] * [1, 1, -1, -1]
+
+
+def has_corner(lattice: Lattice) -> NDArray[np.bool_]:
+    return np.asarray(lattice[..., CONTRAST] != 0)
+
+
+def usual_step_px(lattice: Lattice) -> float:
+    """Give the mean length of a lattice's steps."""
+    return float(np.abs(lattice[has_corner(lattice)][:, [ALONG, DOWN]]).mean())
+
+
+def merge(lattice: Lattice, other: Lattice) -> Lattice | None:
+    """Fill a lattice's empty cells from another of its size, or give None if the two can't lie on one board."""
+    cells, others = np.argwhere(has_corner(lattice)), np.argwhere(has_corner(other))
+    cells, others = (each[:: len(each) // _CELLS_COMPARED + 1] for each in (cells, others))
+    apart = others - cells[:, None]
+    near, far = np.unravel_index(np.abs(apart).sum(axis=2).argmin(), apart.shape[:2])
+    (rows, columns), (position, along, down, _) = apart[near, far], lattice[tuple(cells[near])]
+    miss = other[tuple(others[far])][POSITION] - (position + along * columns + down * rows)
+    if abs(miss) > MAX_MISS * max(abs(along), abs(down)) * (abs(rows) + abs(columns) + 1):
+        return None
+    return np.where(has_corner(lattice)[..., None], lattice, other)

@@ -20,8 +20,9 @@ def grey_levels(image: Image) -> Grey:
     check_image(image)
     grey = to_grey(image)
     if grey.dtype == np.uint16:
-        brightest = int(cv2.medianBlur(np.ascontiguousarray(grey[::2, ::2]), 3).max())  # Hot pixels don't count.
-        grey = cv2.convertScaleAbs(grey, alpha=255 / max(brightest, 1))
+        # Hot and dead pixels don't count. A thermal camera's levels start far from zero.
+        darkest, brightest = cv2.minMaxLoc(cv2.medianBlur(np.ascontiguousarray(grey[::2, ::2]), 3))[:2]
+        grey = cv2.convertScaleAbs(cv2.subtract(grey, np.array([darkest])), alpha=255 / max(brightest - darkest, 1))
     return np.ascontiguousarray(grey)
 
 

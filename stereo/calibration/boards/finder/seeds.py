@@ -10,7 +10,8 @@ TILE_PX = 16
 RADIUS_PX = 3
 MIN_RESPONSE = 3
 MIN_SYMMETRY = 0.8
-MAX_EDGE_STRIDES = 20
+MAX_EDGE_STRIDES, MAX_MARKED_STRIDES = 20, 30
+"""An edge is followed for 40 pixels; or 90 beside markers, which blur into it on the smaller levels."""
 
 _HALF_RING = np.exp(1j * np.pi * np.arange(8) / 8) * RADIUS_PX
 _RING_X, _RING_Y = np.rint(_HALF_RING.real).astype(np.intp), np.rint(_HALF_RING.imag).astype(np.intp)
@@ -22,11 +23,14 @@ def _excess(first: np.uint8, second: np.uint8) -> np.uint8:
 
 
 @fast_math_kernel
-def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
+def _respond(image: Grey, y: int, plain: bool, best: NDArray[np.uint16]) -> None:
     """Score a row as crossings, and keep in `best` each column's highest score, with the row in its low byte.
 
     At a crossing, opposite points of a ring are alike, and those a quarter turn away differ. Bytes and indices that
     count up from zero let this compile to vector instructions.
+
+    A thin line passes that test too, and the margins around markers are such lines. So unless the squares are `plain`,
+    the centre must also lie between the ring's dark and light.
     """
     top, upper, middle, lower, bottom = image[y - 3], image[y - 2], image[y], image[y + 2], image[y + 3]
     row = np.uint16(y % TILE_PX)
@@ -35,7 +39,10 @@ def _respond(image: Grey, y: int, best: NDArray[np.uint16]) -> None:
         low_1, high_1 = min(upper[x + 1], lower[x + 5]), max(upper[x + 1], lower[x + 5])
         low_2, high_2 = min(top[x + 3], bottom[x + 3]), max(top[x + 3], bottom[x + 3])
         low_3, high_3 = min(upper[x + 5], lower[x + 1]), max(upper[x + 5], lower[x + 1])
-        contrast = _excess(max(max(low_0, low_1), max(low_2, low_3)), min(min(high_0, high_1), min(high_2, high_3)))
+        light, dark = max(max(low_0, low_1), max(low_2, low_3)), min(min(high_0, high_1), min(high_2, high_3))
+        contrast = _excess(light, dark)
+        between = min(_excess(light, middle[x + 3]), _excess(middle[x + 3], dark))
+        contrast = contrast if plain else np.uint8(np.uint8(contrast >> 1) + between)
         unlike_straight = max(np.uint8(high_0 - low_0), np.uint8(high_2 - low_2))
         unlike_slanted = max(np.uint8(high_1 - low_1), np.uint8(high_3 - low_3))
         response = _excess(contrast, np.uint8(max(unlike_straight, unlike_slanted) >> 1))
@@ -63,7 +70,7 @@ def _promise(image: Grey, x: int, y: int) -> int:
 
 
 @fast_math_kernel
-def find_crossings(image: Grey) -> NDArray[np.int64]:
+def find_crossings(image: Grey, plain: bool) -> NDArray[np.int64]:
     """List the best crossing of each tile that has one, as (N, 3) promise, x and y."""
     height, width = image.shape
     found = np.empty(((height // TILE_PX + 1) * (width // TILE_PX + 1), 3), np.int64)
@@ -72,7 +79,7 @@ def find_crossings(image: Grey) -> NDArray[np.int64]:
     for top in range(0, height, TILE_PX):
         best[:] = 0
         for y in range(max(top, RADIUS_PX), min(top + TILE_PX, height - RADIUS_PX)):
-            _respond(image, y, best)
+            _respond(image, y, plain, best)
         for left in range(0, width, TILE_PX):
             peak = 0
             for column in range(TILE_PX):
@@ -86,7 +93,7 @@ def find_crossings(image: Grey) -> NDArray[np.int64]:
 
 
 @fast_math_kernel
-def _follow_edge(image: Grey, start: complex, direction: complex, contrast: float) -> complex:
+def follow_edge(image: Grey, start: complex, direction: complex, contrast: float, strides: int) -> complex:
     """Follow an edge until its light and dark sides swap. Give the step to that place, or 0 if there is none.
 
     Args:
@@ -94,7 +101,7 @@ def _follow_edge(image: Grey, start: complex, direction: complex, contrast: floa
     """
     step, last_step, last_side = 2 * direction, 2 * direction, 1.0
     stride = 1.0
-    for _ in range(MAX_EDGE_STRIDES):
+    for _ in range(strides):
         right, left = sample(image, start + step + 1.5j * direction), sample(image, start + step - 1.5j * direction)
         side = (right - left) / contrast
         if side < -0.3:
@@ -112,11 +119,13 @@ def _follow_edge(image: Grey, start: complex, direction: complex, contrast: floa
 
 
 @fast_math_kernel
-def square_at(image: Grey, centre: complex) -> tuple[complex, complex]:
+def square_at(image: Grey, centre: complex, stagger: float, plain: bool) -> tuple[complex, complex, float]:
     """Find the steps from a crossing to its neighbours along both edges, the second clockwise of the first.
 
-    Both are 0 if it has no such neighbours.
+    With a stagger they point into the large square. They come with the sign of the crossing's contrast, and all three
+    are 0 if it has no such neighbours.
     """
+    strides = MAX_EDGE_STRIDES if plain else MAX_MARKED_STRIDES
     ring = np.empty(8)
     low, high = 510.0, 0.0
     for index in range(8):
@@ -130,10 +139,19 @@ def square_at(image: Grey, centre: complex) -> tuple[complex, complex]:
         angle = (index + here / (here - after)) * np.pi / 8
         direction = complex(np.cos(angle), np.sin(angle))
         contrast = (high - low) / 2 * (1 if after > 0 else -1)
-        forward = _follow_edge(image, centre, direction, contrast)
-        backward = _follow_edge(image, centre, -direction, contrast)
+        forward = follow_edge(image, centre, direction, contrast, strides)
+        backward = follow_edge(image, centre, -direction, contrast, strides)
         step = (forward - backward) * (0.5 if forward != 0 and backward != 0 else 1.0)
+        if stagger > 0:
+            step = (forward if length(forward) > length(backward) else backward) * (1 / (1 + stagger))
         if step == 0 or second != 0:
-            return 0j, 0j
+            return 0j, 0j, 0.0
         first, second = (step, second) if first == 0 else (first, step)
-    return (first, second) if cross(first, second) > 6 else (0j, 0j)
+    if stagger > 0 and cross(first, second) < 0:
+        first, second = second, first
+    if not cross(first, second) > 6:
+        return 0j, 0j, 0.0
+    between = first * (1 / length(first)) + second * (1 / length(second))
+    between *= RADIUS_PX / length(between)
+    lighter = sample(image, centre + between) + sample(image, centre - between) > (low + high) / 2
+    return first, second, 1.0 if lighter else -1.0

@@ -43,6 +43,7 @@ def test_stray_photos_of_another_size_are_named_and_left_out(photo, caplog):
     assert observations.image_sizes == {"left": (480, 360)}
     assert np.isfinite(observations.pixels["left"]).any(axis=(1, 2)).tolist() == [False, False, True, True, True]
     assert "view 1 is left out: it is 360x480" in caplog.text
+    assert [photo.photo for photo in observations.left_out] == ["view 0", "view 1"]
 
 
 def test_serials_are_kept_and_must_not_change(photo):

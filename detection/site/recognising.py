@@ -10,6 +10,7 @@ from stereo.mapping.index import ViewIndex
 
 _MOST_ASSETS = 8  # that are lined up with one view
 _ALWAYS_TRIED = 3
+_LEAST_PATCHES = 50  # Fewer could all lie on one standard part, which many assets have.
 # A look-alike that was recorded in other light, or from elsewhere, still has this share of the best one's support.
 _RIVAL_SUPPORT = 0.25
 # An asset that accounts for under this share of what another does is only its neighbour.
@@ -68,7 +69,8 @@ class Recogniser:
         for asset in likely[:_MOST_ASSETS]:
             found = line_up(view, self._baseline_of(asset), order=orders[asset])
             if isinstance(found, Alignment):
-                fits[asset] = found
+                if found.registration.patches >= _LEAST_PATCHES:
+                    fits[asset] = found
             elif found.ambiguous:
                 repeating.append(asset)
         most = max((each.registration.overlap for each in fits.values()), default=0.0)

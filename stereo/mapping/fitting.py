@@ -9,12 +9,11 @@ from stereo.calibration.bundle.normal_equations import invert
 from stereo.geometry.arrays import Floats
 from stereo.support.compiling import kernel
 
-# A parallax comes from the dense matcher, which errs more than a patch that is tracked.
-_PARALLAX_NOISE = 1.5
-_CAUCHY_WIDTH = 2.0  # in median errors
+# Against that of a place: the two cameras see a patch in the same light, and from nearly the same side.
+_PARALLAX_NOISE = 0.7
 _FINEST_PX = 0.02
 _MOST_STEPS = 15
-_SETTLED_PX = 0.005
+_SETTLED_PX = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +36,22 @@ class Fit:
         return moves.T @ moves + invert(whole[:6, :6]) * whole[6, 6] / max(len(self.rows) - 6, 1)
 
 
-def fit_motion(start: Floats, first: Floats, second: Floats, liftings: tuple[Floats, Floats]) -> Fit:
+def fit_motion(
+    start: Floats, first: Floats, second: Floats, liftings: tuple[Floats, Floats], weights: Floats | float = 1.0
+) -> Fit:
     """Refine a (4, 4) motion by Gauss-Newton under Cauchy's loss, with each point's true depth eliminated.
 
     Args:
         first, second: (N, 3) x, y and parallax in each view. The second parallax may be NaN.
         liftings: Each view's `Keyframe.lifting`.
+        weights: How precise each point is, relative to the others.
     """
+    weights = weights / np.median(weights)
     motion, projection = start, np.linalg.inv(liftings[1])
     for _ in range(_MOST_STEPS):
         rows, errors_px = _linearise(motion @ liftings[0], projection, first, second)
-        width_px = _CAUCHY_WIDTH * max(np.partition(errors_px, len(rows) // 2)[len(rows) // 2], _FINEST_PX)
-        rows *= (1 / np.hypot(1, errors_px / width_px))[:, None, None]
+        width_px = max(np.partition(weights * errors_px, len(rows) // 2)[len(rows) // 2], _FINEST_PX)
+        rows *= (weights / np.hypot(1, weights * errors_px / width_px))[:, None, None]
         products = _products(rows)
         step = invert(products[:6, :6]) @ products[:6, 6]
         update = np.eye(4)

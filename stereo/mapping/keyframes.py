@@ -1,25 +1,20 @@
 """A view, reduced to what registration and comparison need."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth import DepthMap, RectifiedFrames, match_with_confidence
-from stereo.formats.images import Image, to_grey, to_uint8
+from stereo.depth import DepthMap, RectifiedFrames
+from stereo.formats.images import to_grey, to_uint8
 from stereo.geometry import Camera, Pose
 from stereo.geometry.arrays import Floats
 from stereo.mapping.features import Features, find_features
+from stereo.mapping.partners import Partner
 from stereo.mapping.patches import find_corners, levelled
+from stereo.mapping.reducing import match_near_plane, match_reduced, reduced, reduced_camera, reduced_mask
 from stereo.mapping.surface import fill_surface, fit_plane
-
-# Halving a view takes away most of its noise and little of its detail, unless it is small already.
-_LEAST_PIXELS_TO_HALVE = 600_000
-_MOST_PIXELS = 1_500_000
-_LEAST_PARALLAX_PX = 0.25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +27,7 @@ class Keyframe:
         valid: Where the image shows the scene.
         camera: The pinhole of these arrays, with its place in the rig.
         view_size: The width and height of the view itself.
+        partner: The second camera's image, if there was one.
         known_features: Those of a keyframe that was stored.
     """
 
@@ -41,6 +37,7 @@ class Keyframe:
     camera: Camera
     baseline_m: float
     view_size: tuple[int, int]
+    partner: Partner | None = None
     known_features: Features | None = None
 
     @classmethod
@@ -53,11 +50,15 @@ class Keyframe:
             baseline_m = view.baseline_m
             parallax_px = np.float32(camera.matrix[0, 0] * baseline_m) / reduced(view.z_m, shrink)
             parallax_px[~((parallax_px > 0) & (parallax_px < np.inf))] = np.nan
+            if view.matched:
+                np.copyto(
+                    parallax_px, match_near_plane(view.matched[0], shrink, parallax_px), where=np.isnan(parallax_px)
+                )
         else:
-            baseline_m, parallax_px = view.pair.rectification.baseline_m, _match_reduced(view, shrink)
+            baseline_m, parallax_px = view.pair.rectification.baseline_m, match_reduced(view.to_match[0], shrink)
         valid = np.ones(parallax_px.shape, bool)
         if view.pair is not None:
-            valid = _reduced_mask(view.pair.rectification.valid(view.pair.rectification.names[0]), shrink)
+            valid = reduced_mask(view.pair.rectification.valid(view.pair.rectification.names[0]), shrink)
         image = to_uint8(reduced(view.image, shrink), bit_depth)
         return cls(
             image=image,
@@ -66,6 +67,7 @@ class Keyframe:
             camera=camera,
             baseline_m=baseline_m,
             view_size=view.camera.image_size,
+            partner=view.pair and Partner.of(view.pair, shrink, bit_depth),
         )
 
     @classmethod
@@ -76,7 +78,7 @@ class Keyframe:
         return cls(
             image=image,
             parallax_px=np.full(image.shape, np.nan, np.float32),
-            valid=_reduced_mask(frames.valid, shrink),
+            valid=reduced_mask(frames.valid, shrink),
             camera=camera,
             baseline_m=frames.pair.rectification.baseline_m,
             view_size=frames.camera.image_size,
@@ -121,6 +123,14 @@ class Keyframe:
     def features(self) -> Features:
         return self.known_features or find_features(self)
 
+    @cached_property
+    def sharp_corners(self) -> tuple[Floats, Floats]:
+        return self.sharpen(self.corners)
+
+    def sharpen(self, seen: Floats) -> tuple[Floats, Floats]:
+        """Give (N, 3) rows of x, y and parallax the parallax of their own patches, and how badly each matched."""
+        return self.partner.sharpen(self.grey, self.plane, seen) if self.partner else (seen, np.zeros(len(seen)))
+
     def points_in_camera(self, seen: Floats) -> Floats:
         """Lift (N, 3) rows of x, y and parallax."""
         return transfer(self.lifting, seen)
@@ -141,44 +151,3 @@ def transfer(matrix: Floats, rows: Floats) -> Floats:
     mapped = rows @ matrix[:, :3].T + matrix[:, 3]
     with np.errstate(divide="ignore", invalid="ignore"):
         return mapped[:, :3] / mapped[:, 3:]
-
-
-def reduced_camera(camera: Camera) -> tuple[Camera, int]:
-    """Give the camera of a view's keyframe, and how much it shrinks the view."""
-    width, height = camera.image_size
-    shrink = max(1 + (width * height >= _LEAST_PIXELS_TO_HALVE), math.ceil(math.sqrt(width * height / _MOST_PIXELS)))
-    matrix = camera.matrix.copy()
-    matrix[:2, 2] -= (shrink - 1) / 2
-    matrix[:2] /= shrink
-    size = (width // shrink, height // shrink)
-    return Camera(image_size=size, matrix=matrix, camera_from_rig=camera.camera_from_rig), shrink
-
-
-def reduced(image: NDArray, shrink: int) -> NDArray:
-    """Average blocks of `shrink` pixels a side, into a new array."""
-    height, width = (side // shrink for side in image.shape[:2])
-    return cv2.resize(image[: height * shrink, : width * shrink], (width, height), interpolation=cv2.INTER_AREA)
-
-
-def _reduced_mask(mask: NDArray[np.bool_], shrink: int) -> NDArray[np.bool_]:
-    return reduced(mask.view(np.uint8) * np.uint8(255), shrink) == 255
-
-
-def _match_reduced(frames: RectifiedFrames, shrink: int) -> NDArray[np.float32]:
-    pair = frames.to_match[0]
-    geometry = pair.rectification
-
-    def prepared(image: Image) -> Image:
-        return geometry.to_matcher(reduced(to_grey(image), shrink))
-
-    first, second = (
-        geometry.to_matcher(_reduced_mask(geometry.valid(name), shrink).view(np.uint8)).view(bool)
-        for name in geometry.names
-    )
-    offset_px = geometry.offset_px / shrink
-    found = match_with_confidence(
-        prepared(pair.first), prepared(pair.second), math.floor(offset_px), None, valid=(first, second), threads=1
-    )
-    parallax_px = geometry.from_matcher(found.disparity_px) - np.float32(offset_px)
-    parallax_px[parallax_px < _LEAST_PARALLAX_PX] = np.nan
-    return parallax_px

@@ -12,7 +12,7 @@ from stereo.support.compiling import kernel, njit
 
 SIDE = 16
 _HALF = (SIDE - 1) / 2
-_CELLS = 600
+_CELLS = 900
 # The weaker of a corner's two gradients, in grey levels a pixel: above a sensor's noise, and not a mere edge.
 _LEAST_GRADIENT = 1.0
 _LEAST_ROUNDNESS = 0.08
@@ -118,7 +118,7 @@ def find_patches(source: Grey, target: Grey, pixels: Floats, warps: Floats, expe
                     product += window[at] * patch[at]
                     total += window[at]
                     squares += window[at] * window[at]
-                score = product / math.sqrt(max(float(squares - total * total / SIDE**2), 1.0))
+                score = float(product) / math.sqrt(max(float(squares - total * total / SIDE**2), 1.0))
                 if score > best:
                     best, x, y = score, float(left + across), float(top + down)
 

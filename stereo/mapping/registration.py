@@ -21,13 +21,16 @@ from stereo.mapping.patches import find_patches
 
 REACH_PX = 6
 _LEAST_CORRELATION = 0.3
+_LEAST_MISMATCH = 0.004
 _AGREES_PX = 1.0
 _LEAST_PATCHES = 20
 _LEAST_OVERLAP = 0.15
+_FULL_REGION = 8  # patches
 _REGIONS = 6  # a side
 # A region agrees if this share of its patches do. By chance one in twenty does, and in other light under half.
 _REGION_SHARE = 0.3
-_LEAST_AGREEMENT = 0.5
+# The share of regions that must agree. With few patches, one or two like parts could make it up, so it rises.
+_LEAST_AGREEMENT, _BY_CHANCE, _CHANCE_SPREAD = 0.45, 0.27, 2.2
 # A second motion leaves doubt unless the first explains this much more of its overlap.
 _CLEAR_LEAD = 0.15
 _SAME_MOTION_PX = 4.0
@@ -104,15 +107,17 @@ def refine(view: Keyframe, reference: Keyframe, guess: Pose, reach_px: int = REA
     """Test and refine a `reference_from_view` that is right to about `reach_px`. The view may lack depth."""
     to_view, to_reference = view.camera.camera_from_rig, reference.camera.camera_from_rig
     for reach in (reach_px, REACH_PX):
-        there, here = _follow(reference, view, guess.inverse(), reach)
-        here_back, there_back = _follow(view, reference, guess, reach)
+        there, here, mismatch = _follow(reference, view, guess.inverse(), reach)
+        here_back, there_back, mismatch_back = _follow(view, reference, guess, reach)
         expected = np.vstack([transfer(reference.transfer_to(view, guess.inverse()), there), here_back])
         there, here = np.vstack([there, there_back]), np.vstack([here, here_back])
         alike = np.isfinite(there[:, 2] + here[:, 0])
         if alike.sum() < _LEAST_PATCHES:
             return _UNLIKE
         start = (to_view @ guess.inverse() @ to_reference.inverse()).matrix
-        fit = fit_motion(start, there[alike], here[alike], (reference.lifting, view.lifting))
+        # A patch across an edge in depth, or in changed shade, matches less well, and is placed less well too.
+        precision = 1 / (np.append(mismatch, mismatch_back)[alike] + _LEAST_MISMATCH)
+        fit = fit_motion(start, there[alike], here[alike], (reference.lifting, view.lifting), precision)
         guess = to_reference.inverse() @ Pose.from_matrix(fit.second_from_first).inverse() @ to_view
         landed = transfer(reference.transfer_to(view, guess.inverse()), there[alike])
         bend, left_px = Bend.fit(landed[:, :2], here[alike] - landed, view.camera.image_size)
@@ -125,11 +130,12 @@ def refine(view: Keyframe, reference: Keyframe, guess: Pose, reach_px: int = REA
 
     regions = _regions(expected[:, :2])
     tested, agreeing = np.bincount(regions), np.bincount(regions, agrees)
-    # Each region counts alike, unless it has only a patch or two: one like part must not vouch for a whole view.
-    weights = np.minimum(tested, 4)
+    # Each region counts alike, unless it has few patches: one like part must not vouch for a whole view.
+    weights = np.minimum(tested, _FULL_REGION)
     agreement, patches = float(weights @ (agreeing > _REGION_SHARE * tested) / weights.sum()), int(agrees.sum())
     overlaps = view.overlap(reference, guess), reference.overlap(view, guess.inverse())
-    if patches < _LEAST_PATCHES or agreement < _LEAST_AGREEMENT or max(overlaps) < _LEAST_OVERLAP:
+    needed = max(_LEAST_AGREEMENT, _BY_CHANCE + _CHANCE_SPREAD / np.sqrt(max(patches, 1)))
+    if patches < _LEAST_PATCHES or agreement < needed or max(overlaps) < _LEAST_OVERLAP:
         return Registration(refusal=_UNLIKE.refusal, agreement=agreement, patches=patches)
     covariance = fit.covariance(regions[alike])
     # No rigid pose fits a bent view everywhere, so wherever it is used it may be off by as much as the bend.
@@ -144,27 +150,29 @@ def refine(view: Keyframe, reference: Keyframe, guess: Pose, reach_px: int = REA
     return Registration(estimate=estimate, overlap=overlap, agreement=agreement, patches=patches, bend=bend)
 
 
-def _follow(source: Keyframe, target: Keyframe, target_from_source: Pose, reach: int) -> tuple[Floats, Floats]:
-    """Give the source's corners that should show in the target, and (N, 3) where they do: NaN if they don't."""
-    matrix, corners = source.transfer_to(target, target_from_source), source.corners
+def _follow(source: Keyframe, target: Keyframe, target_from_source: Pose, reach: int) -> tuple[Floats, Floats, Floats]:
+    """Give the source's corners that should show in the target, where they do or else NaN, and their mismatch."""
+    matrix, (corners, mismatch) = source.transfer_to(target, target_from_source), source.sharp_corners
     expected = transfer(matrix, corners)
     ahead = (expected[:, 2] > 0) & target.camera.sees(expected[:, :2])
-    corners, expected = corners[ahead], expected[ahead]
+    corners, expected, mismatch = corners[ahead], expected[ahead], mismatch[ahead]
     if not len(corners):
-        return corners, expected
+        return corners, expected, mismatch
     steps = [transfer(matrix, corners + step) - expected for step in np.column_stack([np.eye(2), source.plane[:2]])]
     (a, c), (b, d) = (step[:, :2].T for step in steps)
     warps = (np.array([[d, -b], [-c, a]]) / np.maximum(a * d - b * c, 1e-3)).transpose(2, 0, 1).copy()
     found = find_patches(source.grey, target.grey, corners, warps, expected, reach)
 
     inside = np.isfinite(found[:, 0])
-    corners, found = corners[inside], found[inside]
+    corners, found, mismatch = corners[inside], found[inside], mismatch[inside] + 1 - found[inside, 2]
     columns, rows = np.rint(found[:, :2]).astype(int).T
     tested = target.valid[rows, columns]
     alike = found[:, 2] > _LEAST_CORRELATION
     found[:, 2] = target.parallax_px[rows, columns]
     found[~alike] = np.nan
-    return corners[tested], found[tested]
+    found[alike], in_target = target.sharpen(found[alike])
+    mismatch[alike] += in_target
+    return corners[tested], found[tested], mismatch[tested]
 
 
 def _regions(pixels: Floats) -> NDArray[np.intp]:

@@ -1,13 +1,14 @@
 """A whole recording's poses, refined together."""
 
 import json
+from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from stereo.capture import as_source
+from stereo.capture import FrameSet, as_source
 from stereo.capture.poses import POSES_FILE
-from stereo.depth import DepthEstimator, PointCloud, to_mesh
+from stereo.depth import DepthEstimator, Drift, PointCloud, RectifiedFrames, to_mesh, where_rig_fits
 from stereo.formats.images import Image
 from stereo.mapping.estimates import PoseEstimate
 from stereo.mapping.fusion import fuse, neighbours
@@ -81,11 +82,23 @@ class Scan:
         return len(cloud)
 
 
-def scan(frame_sets: Iterable[Mapping[str, Image]], estimator: DepthEstimator) -> Scan:
-    """Find where the rig was for each frame set of a source. Poses that the source supplies are used too."""
+def scan(frame_sets: Iterable[Mapping[str, Image]], estimator: DepthEstimator, *, check: bool = True) -> Scan:
+    """Find where the rig was for each frame set of a source. Poses that the source supplies are used too.
+
+    Args:
+        check: Whether to refuse a rig that doesn't fit the frames, and to leave out those taken after it was knocked.
+    """
     source, tracker, placements, keyframes = as_source(frame_sets), Tracker(), [], 0
-    for frames in progress(source, "Scanning", source.count):
-        rectified = estimator.rectify(frames)
+    latest: deque[FrameSet] = deque(maxlen=1)
+    unfit: dict[str, Drift] = {}
+
+    def rectify(frames: FrameSet) -> RectifiedFrames:
+        latest.append(frames)
+        return estimator.rectify(frames)
+
+    every = map(rectify, progress(source, "Scanning", source.count))
+    for rectified in where_rig_fits(every, unfit) if check else every:
+        frames = latest[0]
         placement = tracker(
             rectified,
             anchors={SUPPLIED: frames.asset_from_rig} if frames.asset_from_rig else None,
@@ -95,10 +108,9 @@ def scan(frame_sets: Iterable[Mapping[str, Image]], estimator: DepthEstimator) -
         placements.append(placement)
         keyframes += placement.keyframe is not None
         if keyframes > MAX_KEYFRAMES:
-            raise InputError(
-                f"By frame {frames.key}, the scan has over {MAX_KEYFRAMES} distinct views. Scan it in parts."
-            )
-    return Scan.of(placements)
+            raise InputError(f"By frame {frames.key}, the scan has over {MAX_KEYFRAMES} keyframes. Scan it in parts.")
+    found = Scan.of(placements)
+    return replace(found, lost={**found.lost, **{key: str(drift.reason) for key, drift in unfit.items()}})
 
 
 def _parts(placements: Sequence[Placement], links: Sequence[Link]) -> list[dict[Hashable, PoseEstimate]]:

@@ -16,7 +16,8 @@ from stereo.mapping.bends import Route
 from stereo.mapping.estimates import PoseEstimate
 from stereo.mapping.graph import Link
 from stereo.mapping.index import Signature, ViewIndex
-from stereo.mapping.keyframes import Keyframe, reduced
+from stereo.mapping.keyframes import Keyframe
+from stereo.mapping.reducing import reduced
 from stereo.mapping.registration import REPEATS, Registration, refine, register
 
 SUPPLIED = "supplied poses"

@@ -14,12 +14,13 @@ from stereo.depth import DepthMap
 from stereo.geometry import Camera, Pose
 from stereo.mapping import Keyframe, PoseEstimate, Signature
 from stereo.mapping.features import Features
-from stereo.mapping.keyframes import reduced
+from stereo.mapping.partners import Partner
+from stereo.mapping.reducing import reduced
 from stereo.support.errors import InputError
 
 VERSION = 1
 _MOST_BYTES = 64_000_000  # unpacked; the largest keyframe takes a tenth of this
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +80,15 @@ class BaselineView:
         """Give a NumPy archive of plain arrays. The image in it is a JPEG, and the parallax has 16 bits."""
         view, features, file = self.keyframe, self.keyframe.features, io.BytesIO()
         parallax_px = np.nan_to_num(view.parallax_px)
-        unit_px = max(float(parallax_px.max()) / 65535, 1 / 256)
+        unit_px = max(float(parallax_px.max()) / 65535, 1 / 64)
         np.savez_compressed(
             file,
             version=VERSION,
             image=cv2.imencode(".jpg", view.image[..., ::-1] if view.image.ndim == 3 else view.image, _JPEG)[1],
             parallax=cv2.imencode(".png", np.rint(parallax_px / unit_px).astype(np.uint16))[1],
             parallax_unit_px=unit_px,
+            partner=cv2.imencode(".jpg", view.partner.image, _JPEG)[1] if view.partner else np.empty(0, np.uint8),
+            partner_geometry=[*view.partner.step, view.partner.offset_px] if view.partner else [],
             valid=view.valid,
             ignored=np.zeros_like(view.valid) if self.ignored is None else self.ignored,
             matrix=view.camera.matrix,
@@ -121,7 +124,13 @@ class BaselineView:
             raise ValueError("its arrays differ in size")
         if (features.shape[1:], stored["descriptors"].shape) != ((8,), (len(features), 128)):
             raise ValueError("its features are incomplete")
+        partner = None
+        if stored["partner"].size:
+            x, y, offset_px = stored["partner_geometry"]
+            second = np.asarray(cv2.imdecode(stored["partner"], cv2.IMREAD_GRAYSCALE), np.uint8)
+            partner = Partner(second, np.array([x, y]), float(offset_px))
         keyframe = Keyframe(
+            partner=partner,
             image=np.ascontiguousarray(image[..., ::-1]) if image.ndim == 3 else image,
             parallax_px=np.where(parallax, parallax * np.float32(stored["parallax_unit_px"]), np.float32(np.nan)),
             valid=valid,

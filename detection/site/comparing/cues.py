@@ -7,15 +7,14 @@ what the same cue shows all over this pair of views, so harsh light or a soft fo
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from detection.site.comparing.glare import glare
 from detection.site.comparing.look import Look
-from detection.site.comparing.maps import Map, Mask, square, stretched, wholly, widened
+from detection.site.comparing.maps import Map, Mask, stretched, wholly
 from detection.site.comparing.overlay import Overlay
 from detection.site.comparing.relief import Relief
-from stereo.formats.images import to_grey
 
 
 class Bar(NamedTuple):
@@ -25,20 +24,17 @@ class Bar(NamedTuple):
 
 
 BARS = {
-    "lines": Bar(0.07),
-    "vanished": Bar(0.15),
+    "lines": Bar(0.06),
+    "vanished": Bar(0.16),
     "dark": Bar(0.03),
     "bright": Bar(0.06),
-    "deep": Bar(0.4),
+    "deep": Bar(0.42),
     "colour": Bar(0.055, 6.0),
     "dents": Bar(0.04, 2.2),  # Its noise is the sensor's, whose peaks are all much alike.
-    "parts": Bar(0.2),
+    "parts": Bar(0.22, 3.0),
 }
 _TILES = (12, 9)
 _USUAL_PERCENTILE = 75  # of the tiles' peaks: changes may fill a quarter of the view before they raise the bar
-
-_CLIPPED = 250
-_GLARE_PX = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +53,7 @@ class Departure:
 
 def departure(overlay: Overlay) -> Departure:
     shape = overlay.shared.shape
-    judged = overlay.shared & ~_glare(overlay)
+    judged = overlay.shared & ~glare(overlay)
     shared = wholly(judged)
     if not shared.any():
         return Departure(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, bool))
@@ -94,12 +90,3 @@ def threshold(name: str, excess: Map, where: Mask) -> float:
     # In a small overlap, one change would be most of what there is.
     usual = np.percentile(np.pad(peaks, (0, max(across * down // 4 - len(peaks), 0))), _USUAL_PERCENTILE)
     return max(BARS[name].floor, BARS[name].times_usual * float(usual))
-
-
-def _glare(overlay: Overlay) -> Mask:
-    """Tell where either view is burnt out over more than a speck."""
-    now, then = (
-        cv2.morphologyEx((to_grey(view.image) >= _CLIPPED).view(np.uint8), cv2.MORPH_OPEN, square(2 * _GLARE_PX + 1))
-        for view in (overlay.view, overlay.reference)
-    )
-    return widened(now.view(bool) | overlay.warp(then.view(bool)), _GLARE_PX)

@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 
 from detection.site.comparing.light import basins, brightness, broad, hues
-from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, square, widened
+from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, square, wholly, widened
 from detection.site.comparing.overlay import Overlay
 
 _LINE_PX = 5
 _CONTRAST_GAIN, _CONTRAST_LOSS = 1.6, 4.0  # What focus and glare may do to fine contrast.
+_UNEVEN_SHADE = 0.2  # A shadow's depth varies along it by this share.
+_PIT_M, _IN_A_PIT = 0.01, 0.2  # In sunlight, a pit this deep is black.
 _STEP_GAIN = 6.0
 _SATURATION_CHANGE = 0.5
 _LEAST_EDGE, _EDGE_OVER_USUAL = 0.15, 2.5
@@ -27,7 +29,14 @@ class Look:
         self.low, self.high = overlay.bounds(self.small_then)
         span = self.high - self.low
         usual = _EDGE_OVER_USUAL * float(np.median(span[shared][::7]))
-        self.edges, self.strong_edges = span > max(_LEAST_EDGE, usual), span > max(_OUTLINE_EDGE, usual)
+        self.edges = span > max(_LEAST_EDGE, usual)
+        strong = np.maximum(span, spread(self.small, 3)) > max(_OUTLINE_EDGE, usual)
+        _, labels, boxes, _ = cv2.connectedComponentsWithStats(strong.view(np.uint8))
+        # Beside a part, its sides and its shade come and go with the light, so a departure counts half.
+        beside = widened((boxes[:, 2:4].max(axis=1) > _OUTLINE_PX)[labels] & strong, _SHADE_PX)
+        self.weight = np.where(beside, np.float32(0.5), np.float32(1))
+        self.weight[_pits(overlay)] = _IN_A_PIT
+        self.light = broad(self.ratio, shared, 2.0)
 
     def lines(self) -> Map:
         """Thin lines and specks, such as cracks and droplets, where the baseline has nothing as fine."""
@@ -39,12 +48,14 @@ class Look:
         if image.ndim == 3:
             edges = spread(smooth(brightness(image[..., 2].copy()), 0.6), 3) + edges
         steps = np.maximum(edges - np.float32(_EDGE_OVER_USUAL * np.median(edges[::7, ::7])), 0)
+        # Where the baseline is coarser, it has lost fine contrast.
+        thin *= np.minimum(self.overlay.resolution, 1) ** 2
         return thin - self.overlay.bounds(_CONTRAST_GAIN * allowed + _STEP_GAIN * steps)[1]
 
     def vanished(self) -> Map:
         """Detail that is gone, or covered."""
         least, _ = self.overlay.bounds(spread(self.small_then, 5))
-        return smooth(least * ~widened(~self.shared, 2) - _CONTRAST_LOSS * spread(self.small, 7), 1)
+        return self.weight * smooth(least * ~widened(~self.shared, 2) - _CONTRAST_LOSS * spread(self.small, 7), 1)
 
     def spots(self) -> tuple[Map, Map]:
         """Closed patches darker than all around them, and those that are brighter and too sharp for glare."""
@@ -52,15 +63,16 @@ class Look:
         # A patch only in the ratio is one that the baseline had: a shadow or a glint that has gone.
         landscapes = smooth(self.ratio, 1), smooth(self.small, 1)
         dark, bright = (np.minimum(*(basins(sign * each, outlets) for each in landscapes)) for sign in (1, -1))
+        dark -= _UNEVEN_SHADE * np.maximum(self.light - landscapes[0] - dark, 0)
         return dark, np.minimum(bright, 1.5 * spread(bright, 5))
 
     def deep(self) -> Map:
-        """Brightness beyond any that the baseline has nearby. Beside a part, where shade falls, it counts half."""
-        lit = self.small - broad(self.ratio, self.shared, 2.0)
-        excess = basins(-smooth(np.maximum(np.maximum(self.low - lit, lit - self.high), 0), 0.7), ~self.shared)
-        _, labels, boxes, _ = cv2.connectedComponentsWithStats(self.strong_edges.view(np.uint8))
-        outlines = (boxes[:, 2:4].max(axis=1) > _OUTLINE_PX)[labels] & self.strong_edges
-        return np.where(widened(outlines, _SHADE_PX), excess / 2, excess)
+        """Brightness beyond any that the baseline has nearby."""
+        lit = self.small - self.light
+        excess = basins(
+            -smooth(cv2.medianBlur(np.maximum(np.maximum(self.low - lit, lit - self.high), 0), 3), 0.5), ~self.shared
+        )
+        return self.weight * excess
 
     def colour(self) -> Map:
         """A hue that the baseline doesn't have nearby, however pale or deep glare and shade make it."""
@@ -74,3 +86,11 @@ class Look:
         excess = smooth(cv2.magnitude(*excesses), 1)
         # Beside an edge, a strip may have been hidden from the baseline.
         return np.where(self.edges & (self.overlay.slack_px > 1), cv2.erode(excess, square(5)), excess)
+
+
+def _pits(overlay: Overlay) -> Mask:
+    """Tell, at half size, where the baseline has a closed hollow."""
+    depth_px = basins(halved(overlay.reference_px - overlay.flat_px), ~wholly(overlay.shared))
+    parallax_px = halved(overlay.reference_px)
+    depth_m = depth_px / parallax_px**2 * (overlay.view.camera.matrix[0, 0] * overlay.view.baseline_m)
+    return widened(depth_m > _PIT_M, 2) & wholly(overlay.warp(overlay.reference.parallax_px > 0))

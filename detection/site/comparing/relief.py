@@ -9,6 +9,7 @@ from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, squ
 from detection.site.comparing.overlay import Overlay
 
 _LEAST_SLOPE, _LEAST_ROUNDNESS = 0.008, 0.08  # of brightness, in its weakest direction
+_CRISP_SLOPE = 0.045
 _DOUBT = 0.3  # of the baseline's relief nearby
 _FATTENING_PX = 9
 # A matcher that mistakes one like part for the next errs by more than this, but only over a small patch.
@@ -25,11 +26,12 @@ class Relief:
 
     def __init__(self, overlay: Overlay, shared: Mask, look: Look) -> None:
         known = wholly((overlay.view.parallax_px > 0) & overlay.warp(overlay.reference.parallax_px > 0)) & shared
-        textured = _textured(look.now) & _textured(look.before) & known
+        (textured, crisp), (was_textured, was_crisp) = (_texture(each) for each in (look.now, look.before))
+        textured &= was_textured & known
         gap = halved(overlay.view.surface_px - overlay.reference_px)
         self._gap = (gap - broad(gap, textured, 1.0)) * known
         self._then = smooth(halved(overlay.reference_px - overlay.flat_px), 1.5)
-        self._measured = widened(textured, 1)
+        self._measured = widened(textured, 2) & crisp & was_crisp
         self.even = (cv2.blur(textured.astype(np.float32), (7, 7)) > 0.5) & known & ~widened(look.edges, 2)
         self.nearer_px = smooth(self._gap, 1.5)
 
@@ -44,12 +46,12 @@ class Relief:
         gap[gross > cv2.morphologyEx(gross, cv2.MORPH_OPEN, square(_GROSS_PATCH_PX))] = 0
         now, window = self._then + gap, square(_FATTENING_PX)
         beyond = now - np.clip(now, cv2.erode(self._then, window), cv2.dilate(self._then, window))
-        return np.abs(smooth(cv2.medianBlur(beyond, 5), 1.5))
+        return np.abs(smooth(cv2.medianBlur(beyond, 3), 2))
 
 
-def _textured(values: Map) -> Mask:
-    """Tell, at half size, where there is texture in every direction. Along a mere edge, a matcher guesses."""
+def _texture(values: Map) -> tuple[Mask, Mask]:
+    """Tell at half size where texture runs every way, since along an edge depth is a guess; and where it is crisp."""
     x, y = (cv2.Sobel(values, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     xx, xy, yy = (cv2.blur(halved(product), (3, 3)) for product in (x * x, x * y, y * y))
     weaker = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
-    return (weaker > _LEAST_SLOPE**2) & (weaker > _LEAST_ROUNDNESS * (xx + yy))
+    return (weaker > _LEAST_SLOPE**2) & (weaker > _LEAST_ROUNDNESS * (xx + yy)), xx > _CRISP_SLOPE**2

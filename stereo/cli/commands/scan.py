@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stereo.cli.commands.depth import Preset
-from stereo.cli.shell import JsonFlag, OverwriteFlag, RigOption, parsed, show
+from stereo.cli.shell import CheckFlag, JsonFlag, OverwriteFlag, RigOption, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
 from stereo.support.errors import InputError
 from stereo.support.files import claim_folder
@@ -25,6 +25,7 @@ def scan(
     preset: Annotated[Preset, typer.Option()] = Preset.FAST,
     cell: Annotated[str | None, typer.Option(help="The spacing of the cloud's points, such as 2mm.")] = None,
     mesh: Annotated[bool, typer.Option("--mesh", help="Also write a mesh. Needs the cloud extra.")] = False,
+    check: CheckFlag = True,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -39,8 +40,11 @@ def scan(
     from stereo.geometry import Rig
 
     estimator = DepthEstimator(Rig.load(rig), (near_m, far_m), preset=preset.value)
-    with source.open() as frame_sets, claim_folder(output, overwrite=overwrite, inputs=[source.folder, rig]):
-        found = mapping.scan(frame_sets, estimator)
+    with (
+        source.open() as frame_sets,
+        claim_folder(output, overwrite=overwrite, inputs=[rig, source.folder, *frame_sets.origin.files]),
+    ):
+        found = mapping.scan(frame_sets, estimator, check=check)
         if len(found.first_from_rig) == 1 and found.lost:
             raise InputError(f"No two of the frame sets could be lined up. {[*found.lost.values()][-1]}")
         points = found.save(output, cell_m=cell_m, mesh=mesh, overwrite=overwrite)

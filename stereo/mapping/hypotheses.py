@@ -10,7 +10,7 @@ from stereo.geometry.arrays import Floats
 from stereo.geometry.rotations import rigid_matrix, rotation_from_vector
 from stereo.mapping.features import Features
 from stereo.mapping.fitting import errors_px, fit_motion
-from stereo.mapping.keyframes import Keyframe
+from stereo.mapping.keyframes import Keyframe, transfer
 from stereo.support.compiling import kernel
 
 _MOST_MATCHES = 1200
@@ -20,21 +20,34 @@ SIZE_RATIO = 1.35
 _TURN_TOLERANCE = 0.25  # radians, of a feature's direction
 _LEAST_SUPPORT = 5
 _INLIER_SHARE_OF_FOCAL = 0.005  # Features are found in a small image, so their places are rough.
-_MOST_TRIES = 8
+_MOST_TRIES = 5
 # A motion with less than this share of the best one's support is no rival to it.
 _RIVAL_SUPPORT = 0.15
 
 
-def suggest_motions(first: Keyframe, second: Keyframe) -> Iterator[Floats]:
-    """Yield (4, 4) motions from the first camera to the second, the best supported first."""
+def suggest_motions(first: Keyframe, second: Keyframe) -> list[Floats]:
+    """Give (4, 4) motions from the first camera to the second, the best supported first."""
     a, b = first.features, second.features
     if min(len(a.seen), len(b.seen)) < _LEAST_SUPPORT:
-        return
-    own, other = _match(a, b)
+        return []
+    likeness = a.unit_descriptors() @ b.unit_descriptors().T
+    _keep_like_sizes(likeness, a.frames[:, 4].copy(), b.frames[:, 4].copy())
+    found = list(_motions(first, second, likeness, 0))
+    if found:
+        # A like part that is seen from the same side matches better than the true one, so look again without it.
+        landed = transfer(np.linalg.inv(second.lifting) @ found[0][0] @ first.lifting, a.seen)
+        _forget_near(likeness, landed, b.seen.copy(), 2 * _INLIER_SHARE_OF_FOCAL * second.camera.matrix[0, 0])
+        found += _motions(first, second, likeness, found[0][1])
+    return [motion for motion, _ in found]
+
+
+def _motions(first: Keyframe, second: Keyframe, likeness: NDArray[np.float32], most: int) -> Iterator[tuple[Floats, int]]:
+    """Pair features that are each other's best match, or nearly, and yield each motion with its support."""
+    a, b = first.features, second.features
+    own, other = _pair_up(likeness, *(np.maximum(likeness.max(axis=axis) - _NEARLY, _NEARLY) for axis in (1, 0)))
     frames, seen = (a.frames[own], b.frames[other]), (a.seen[own], b.seen[other])
     limit_px, liftings = _INLIER_SHARE_OF_FOCAL * second.camera.matrix[0, 0], (first.lifting, second.lifting)
-    agree = agreements(*frames)
-    free, most = np.ones(len(own), bool), 0
+    agree, free = agreements(*frames), np.ones(len(own), bool)
     for _ in range(_MOST_TRIES):
         group = largest_group(agree, free)
         if len(group) < max(_LEAST_SUPPORT, _RIVAL_SUPPORT * most):
@@ -46,7 +59,7 @@ def suggest_motions(first: Keyframe, second: Keyframe) -> Iterator[Floats]:
         free[group] = free[inliers] = False
         if fresh >= max(_LEAST_SUPPORT, inliers.sum() / 2):
             most = max(most, len(group))
-            yield fit_motion(motion, seen[0][inliers], seen[1][inliers], liftings).second_from_first
+            yield fit_motion(motion, seen[0][inliers], seen[1][inliers], liftings).second_from_first, len(group)
 
 
 def _slide(a: Features, b: Features, first: Floats, second: Floats) -> Floats:
@@ -58,11 +71,13 @@ def _slide(a: Features, b: Features, first: Floats, second: Floats) -> Floats:
     return rigid_matrix(back @ turn @ a.facing_from_camera, back @ (centres[1] - turn @ centres[0]))
 
 
-def _match(a: Features, b: Features) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Pair features of like size that are each other's best match, or nearly."""
-    likeness = a.unit_descriptors() @ b.unit_descriptors().T
-    _keep_like_sizes(likeness, a.frames[:, 4].copy(), b.frames[:, 4].copy())
-    return _pair_up(likeness, *(np.maximum(likeness.max(axis=axis) - _NEARLY, _NEARLY) for axis in (1, 0)))
+@kernel
+def _forget_near(likeness: NDArray[np.float32], landed: Floats, seen: Floats, radius_px: float) -> None:
+    xs, ys = seen[:, 0].astype(np.float32), seen[:, 1].astype(np.float32)
+    for own in range(len(landed)):
+        x, y, row = np.float32(landed[own, 0]), np.float32(landed[own, 1]), likeness[own]
+        for other in range(len(row)):
+            row[other] *= np.float32(max(abs(xs[other] - x), abs(ys[other] - y)) > radius_px)
 
 
 @kernel

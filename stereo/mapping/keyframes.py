@@ -67,7 +67,7 @@ class Keyframe:
             camera=camera,
             baseline_m=baseline_m,
             view_size=view.camera.image_size,
-            partner=view.pair and Partner.of(view.pair, shrink, bit_depth),
+            partner=Partner.of(view.pair, shrink, bit_depth) if view.pair else None,
         )
 
     @classmethod

@@ -169,8 +169,9 @@ class Tracker:
         if self._last is None or not self._stations or self._stations[-1].at.origin != self._last[0].origin:
             return None
         station, last = self._stations[-1], self._last[0].origin_from_rig.pose
-        guess = station.at.origin_from_rig.pose.inverse() @ last @ self._motion
-        found = refine(Keyframe.without_depth(frames, bit_depth), station.view, guess, _FOLLOW_REACH_PX)
+        view, before = Keyframe.without_depth(frames, bit_depth), station.at.origin_from_rig.pose.inverse() @ last
+        found = refine(view, station.view, before @ self._motion, _FOLLOW_REACH_PX)
+        found = found or refine(view, station.view, before, _FOLLOW_REACH_PX)
         if found.estimate is None or found.agreement < _FOLLOW_AGREEMENT or found.overlap < _KEEP_OVERLAP:
             return None
         expected = self._expected(station, given)

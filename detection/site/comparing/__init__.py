@@ -3,13 +3,14 @@
 from detection.site.comparing.baseline import BaselineView
 from detection.site.comparing.comparison import CHANGE_LABELS, Comparison, compare, seen_share
 from detection.site.comparing.lining_up import Alignment, line_up
-from detection.site.comparing.zones import learn_zones
+from detection.site.comparing.zones import accept, learn_zones
 
 __all__ = [
     "CHANGE_LABELS",
     "Alignment",
     "BaselineView",
     "Comparison",
+    "accept",
     "compare",
     "learn_zones",
     "line_up",

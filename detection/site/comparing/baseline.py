@@ -30,11 +30,13 @@ class BaselineView:
     Attributes:
         asset_from_rig: Where it was taken from.
         ignored: Where it may change, as a mask of the keyframe's size; or None.
+        vouches: Where it says what the asset should look like, likewise; None for everywhere.
     """
 
     keyframe: Keyframe
     asset_from_rig: PoseEstimate
     ignored: NDArray[np.bool_] | None = None
+    vouches: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(
@@ -60,21 +62,23 @@ class BaselineView:
 
     def ignoring(self, *zones: ArrayLike) -> "BaselineView":
         """Leave out more: masks of `image` or of the whole view, or (M, 2) polygons in edge coordinates of `image`."""
-        shape, shrink = self.keyframe.valid.shape, self.keyframe.shrink
-        ignored = np.zeros(shape, np.uint8) if self.ignored is None else self.ignored.astype(np.uint8)
-        for zone in map(np.asarray, zones):
-            if zone.shape == shape:
-                ignored |= zone > 0
-            elif tuple(side // shrink for side in zone.shape) == shape:
-                ignored |= reduced((zone > 0).astype(np.float32), shrink) > 0
-            elif zone.ndim == 2 and zone.shape[1] == 2 and len(zone) >= 3 and (np.abs(zone) < 1e6).all():
-                cv2.fillPoly(ignored, [np.rint(16 * (zone - 0.5)).astype(np.int32)], (1,), shift=4)
-            else:
-                raise InputError(
-                    f"A zone must be a mask of shape {shape}, or a polygon of three or more finite (x, y) points, "
-                    f"but this one has the shape {zone.shape}."
-                )
-        return replace(self, ignored=ignored.view(bool))
+        masks = [self.mask_of(zone) for zone in zones] + ([] if self.ignored is None else [self.ignored])
+        return replace(self, ignored=np.logical_or.reduce(masks) if masks else None)
+
+    def mask_of(self, zone: ArrayLike) -> NDArray[np.bool_]:
+        """Give a zone, in any form that `ignoring` takes, as a mask of `image`."""
+        zone, shape, shrink = np.asarray(zone), self.keyframe.valid.shape, self.keyframe.shrink
+        if zone.shape == shape:
+            return zone > 0
+        if zone.shape == self.keyframe.view_size[::-1]:
+            return reduced((zone > 0).astype(np.float32), shrink) > 0
+        if zone.ndim == 2 and zone.shape[1] == 2 and len(zone) >= 3 and (np.abs(zone) < 1e6).all():
+            corners = np.rint(16 * (zone - 0.5)).astype(np.int32)
+            return cv2.fillPoly(np.zeros(shape, np.uint8), [corners], (1,), shift=4) > 0
+        raise InputError(
+            f"A zone must be a mask of shape {shape}, or a polygon of three or more finite (x, y) points, "
+            f"but this one has the shape {zone.shape}."
+        )
 
     def to_bytes(self) -> bytes:
         """Give a NumPy archive of plain arrays. The image in it is a JPEG, and the parallax has 16 bits."""
@@ -91,6 +95,7 @@ class BaselineView:
             partner_geometry=[*view.partner.step, view.partner.offset_px] if view.partner else [],
             valid=view.valid,
             ignored=np.zeros_like(view.valid) if self.ignored is None else self.ignored,
+            vouches=np.ones_like(view.valid) if self.vouches is None else self.vouches,
             matrix=view.camera.matrix,
             camera_from_rig=view.camera.camera_from_rig.matrix,
             baseline_m=view.baseline_m,
@@ -120,7 +125,7 @@ class BaselineView:
     def _from_arrays(cls, stored: dict[str, NDArray]) -> "BaselineView":
         image, parallax = (np.asarray(cv2.imdecode(stored[key], cv2.IMREAD_UNCHANGED)) for key in ("image", "parallax"))
         valid, features = stored["valid"], stored["features"].astype(np.float64)
-        if not image.shape[:2] == parallax.shape == valid.shape == stored["ignored"].shape:
+        if not image.shape[:2] == parallax.shape == valid.shape == stored["ignored"].shape == stored["vouches"].shape:
             raise ValueError("its arrays differ in size")
         if (features.shape[1:], stored["descriptors"].shape) != ((8,), (len(features), 128)):
             raise ValueError("its features are incomplete")
@@ -146,4 +151,5 @@ class BaselineView:
             ),
         )
         pose = PoseEstimate(Pose.from_matrix(stored["asset_from_rig"]), stored["covariance"])
-        return cls(keyframe, pose, stored["ignored"] if stored["ignored"].any() else None)
+        ignored, vouches = stored["ignored"], stored["vouches"]
+        return cls(keyframe, pose, ignored if ignored.any() else None, None if vouches.all() else vouches)

@@ -61,8 +61,7 @@ class Comparison:
             return np.zeros((*self.ignored.shape, 3), np.uint8)
         image = np.zeros((*self.shown[0].shared.shape, 3), np.uint8)
         for overlay in reversed(self.shown):
-            shows = overlay.warp(overlay.reference.valid).view(np.uint8)
-            cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), shows, image)
+            cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), overlay.vouched.view(np.uint8), image)
         return _full_size(image, self.shown[0].view.shrink, self.ignored.shape)
 
 
@@ -98,22 +97,21 @@ def compare(
     look, relief = np.full(shape, np.inf, np.float32), np.full(shape, np.inf, np.float32)
     judged, shown, regions = np.zeros(shape, bool), [], list[Region]()
 
-    def worth_trying(covered: Mask) -> bool:
+    def worth_trying(index: int) -> bool:
+        """Whether a baseline view might explain a change away, or shows much that no other has."""
+        covered = _covered(view, baseline[index].keyframe, poses[index], baseline[index].vouches)
+        fresh = np.count_nonzero(covered & ~_cells(judged) & _cells(narrowed(usable, COVERAGE_STEP_PX)))
         doubted = any(stretched(covered, shape)[each.window][each.mask].any() for each in regions)
-        return doubted or np.mean(covered & ~_cells(widened(judged, COVERAGE_STEP_PX))) > _WORTH_A_VIEW
+        return doubted or fresh > min(_WORTH_A_VIEW * covered.size, np.count_nonzero(covered) / 4)
 
-    for overlay in islice(
-        overlays(
-            view, baseline, found, lambda index: worth_trying(_covered(view, baseline[index].keyframe, poses[index]))
-        ),
-        _MOST_VIEWS,
-    ):
+    most = _MOST_VIEWS + sum(each.vouches is not None for each in baseline)
+    for overlay in islice(overlays(view, baseline, found, worth_trying), most):
         own = departure(overlay)
         np.minimum(look, own.look, out=look, where=own.judged)
         np.copyto(relief, own.shape, where=own.judged & (np.abs(own.shape) < np.abs(relief)))
         judged |= own.judged & usable
         shown.append(overlay)
-        score = np.where(judged & ~ignored, np.maximum(look, np.abs(relief)), np.float32(0))
+        score = np.where(judged & ~ignored, cv2.magnitude(look, relief), np.float32(0))
         regions = list(find_regions(score, view, min_size_m))
 
     changes = replace(
@@ -131,7 +129,10 @@ def compare(
 
 def seen_share(baseline: Sequence[BaselineView], seen: Sequence[Mask]) -> float:
     """Give the share of a baseline that was seen, from `Comparison.seen`, or from several views' joined by |."""
-    wanted = [_cells(narrowed(each.keyframe.valid, COVERAGE_STEP_PX)) for each in baseline]
+    wanted = [
+        _cells(narrowed(each.keyframe.valid, COVERAGE_STEP_PX) & (True if each.vouches is None else each.vouches))
+        for each in baseline
+    ]
     return sum(int((own & each).sum()) for own, each in zip(wanted, seen, strict=True)) / max(
         sum(map(np.sum, wanted)), 1
     )

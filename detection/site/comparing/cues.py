@@ -2,6 +2,7 @@
 
 Each cue measures an excess over what the baseline allows. It counts as a change above a floor, and above several times
 what the same cue shows all over this pair of views, so harsh light or a soft focus raise the bar by themselves.
+The cues add as squares, so a shallow dent that shows a little in its depth and a little in its shade is found.
 """
 
 from dataclasses import dataclass
@@ -20,18 +21,18 @@ from detection.site.comparing.relief import Relief
 class Bar(NamedTuple):
     floor: float
     """In natural logarithms of brightness; for shape, in pixels of parallax."""
-    times_usual: float = 4.0
+    times_usual: float = 4.5
 
 
 BARS = {
-    "lines": Bar(0.06),
-    "vanished": Bar(0.16),
+    "lines": Bar(0.065),
+    "vanished": Bar(0.19),
     "dark": Bar(0.03),
-    "bright": Bar(0.06),
-    "deep": Bar(0.42),
-    "colour": Bar(0.055, 6.0),
-    "dents": Bar(0.04, 2.2),  # Its noise is the sensor's, whose peaks are all much alike.
-    "parts": Bar(0.22, 3.0),
+    "bright": Bar(0.075),
+    "deep": Bar(0.48),
+    "colour": Bar(0.06, 6.5),
+    "dents": Bar(0.045, 2.4),  # Its noise is the sensor's, whose peaks are all much alike.
+    "parts": Bar(0.25, 3.0),
 }
 _TILES = (12, 9)
 _USUAL_PERCENTILE = 75  # of the tiles' peaks: changes may fill a quarter of the view before they raise the bar
@@ -58,23 +59,21 @@ def departure(overlay: Overlay) -> Departure:
     if not shared.any():
         return Departure(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, bool))
 
-    def score(name: str, excess: Map, where: Mask = shared) -> Map:
+    def squared(name: str, excess: Map, where: Mask = shared) -> Map:
         excess = np.maximum(excess, 0) * where
-        return excess / np.float32(threshold(name, excess, where))
+        return np.square(excess / np.float32(threshold(name, excess, where)))
 
     look = Look(overlay, shared)
     relief = Relief(overlay, shared, look)
-    dark, bright = look.spots()
-    dark, dents = score("dark", dark), score("dents", relief.dents(), relief.even)
-    broad = [dark, score("bright", bright), score("deep", look.deep()), score("vanished", look.vanished())]
+    excesses = {**look.spots(), "deep": look.deep(), "vanished": look.vanished()}
     if overlay.view.image.ndim == overlay.reference.image.ndim == 3:
-        broad.append(score("colour", look.colour()))
-    # A shallow dent shows a little in its depth and a little in its shade.
-    moved = np.maximum(np.hypot(dents, np.minimum(dents, dark)), score("parts", relief.parts()))
+        excesses["colour"] = look.colour()
+    wide = np.add.reduce([squared(name, excess) for name, excess in excesses.items()])
+    moved = squared("dents", relief.dents(), relief.even) + squared("parts", relief.parts())
     return Departure(
-        np.maximum(stretched(np.maximum.reduce(broad), shape), score("lines", look.lines(), judged)),
-        stretched(np.copysign(moved, relief.nearer_px), shape),
-        judged,
+        np.sqrt(stretched(wide, shape) + squared("lines", look.lines(), judged)),
+        stretched(np.copysign(np.sqrt(moved), relief.nearer_px), shape),
+        judged & overlay.vouched,
     )
 
 

@@ -21,7 +21,8 @@ def glare(overlay: Overlay) -> Mask:
     """
     now, then = _burnt_out(overlay.view), overlay.warp(_burnt_out(overlay.reference))
     if now.any():
-        count, patches = cv2.connectedComponents(widened(now, _HALO_PX).view(np.uint8))
+        count, labels = cv2.connectedComponents(widened(now, _HALO_PX).view(np.uint8))
+        patches = np.asarray(labels, np.int32)
         rim = (patches > 0) & ~widened(now, _HALO_PX - 1)
         dark = to_grey(overlay.view.image)[rim] < _SHARP_DROP * _CLIPPED
         on_surface = np.abs(overlay.view.parallax_px[rim] - overlay.reference_px[rim]) < _ON_SURFACE_PX

@@ -62,7 +62,7 @@ def overlays(
             expected = own.asset_from_rig.inverse() @ alignment.asset_from_rig
             found = refine(view, own.keyframe, expected.pose) or register(view, own.keyframe, near=expected)
         if found.estimate:
-            yield Overlay(view, own.keyframe, found.estimate.pose, found.bend)
+            yield Overlay(view, own.keyframe, found.estimate.pose, found.bend, own.vouches)
 
 
 def _by_overlap(view: Keyframe, baseline: Sequence[BaselineView], asset_from_rig: PoseEstimate) -> list[int]:

@@ -57,14 +57,14 @@ class Look:
         least, _ = self.overlay.bounds(spread(self.small_then, 5))
         return self.weight * smooth(least * ~widened(~self.shared, 2) - _CONTRAST_LOSS * spread(self.small, 7), 1)
 
-    def spots(self) -> tuple[Map, Map]:
+    def spots(self) -> dict[str, Map]:
         """Closed patches darker than all around them, and those that are brighter and too sharp for glare."""
         outlets = ~self.shared | self.edges
         # A patch only in the ratio is one that the baseline had: a shadow or a glint that has gone.
         landscapes = smooth(self.ratio, 1), smooth(self.small, 1)
         dark, bright = (np.minimum(*(basins(sign * each, outlets) for each in landscapes)) for sign in (1, -1))
         dark -= _UNEVEN_SHADE * np.maximum(self.light - landscapes[0] - dark, 0)
-        return dark, np.minimum(bright, 1.5 * spread(bright, 5))
+        return {"dark": dark, "bright": np.minimum(bright, 1.5 * spread(bright, 5))}
 
     def deep(self) -> Map:
         """Brightness beyond any that the baseline has nearby."""

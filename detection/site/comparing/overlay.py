@@ -31,8 +31,10 @@ class Overlay:
         expected_px: The parallax that the reference should have there.
     """
 
-    def __init__(self, view: Keyframe, reference: Keyframe, reference_from_view: Pose, bend: Bend) -> None:
-        self.view, self.reference = view, reference
+    def __init__(
+        self, view: Keyframe, reference: Keyframe, reference_from_view: Pose, bend: Bend, vouches: Mask | None = None
+    ) -> None:
+        self.view, self.reference, self._vouches = view, reference, vouches
         self._matrix = view.transfer_to(reference, reference_from_view)
         shape = view.valid.shape
         spots = [(np.arange(_BEND_GRID) + 0.5) * side / _BEND_GRID - 0.5 for side in view.camera.image_size]
@@ -48,6 +50,11 @@ class Overlay:
         if values.dtype == bool:
             return cv2.remap(values.view(np.uint8), self.landing, None, cv2.INTER_NEAREST).view(bool)
         return cv2.remap(values, self.landing, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    @cached_property
+    def vouched(self) -> Mask:
+        """Where the reference shows the scene, and is allowed to say what it should look like."""
+        return self.warp(self.reference.valid if self._vouches is None else self.reference.valid & self._vouches)
 
     @cached_property
     def flat_px(self) -> Map:

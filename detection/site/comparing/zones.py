@@ -1,19 +1,22 @@
-"""Learning what changes by design: needles, displays and lamps."""
+"""Parts of a baseline that are set apart: what changes by design, and repairs that were accepted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from detection.site.comparing.baseline import BaselineView
 from detection.site.comparing.cues import departure
 from detection.site.comparing.light import brightness
 from detection.site.comparing.lining_up import Alignment, line_up, overlays
 from detection.site.comparing.maps import square, widened
+from detection.site.comparing.overlay import Overlay
 from detection.site.comparing.regions import find_regions
 from stereo.mapping import Keyframe
+from stereo.mapping.bends import Bend
 
 _MOST_VIEWS = 3
 _LARGEST_FACE_M = 0.16  # Panel meters come in sizes up to 144 mm.
@@ -41,6 +44,22 @@ def learn_zones(new: BaselineView, earlier: Sequence[BaselineView]) -> BaselineV
             zone = changed | np.isin(faces, np.setdiff1d(faces[changed], [0]))
             cv2.fillConvexPoly(varied, cv2.convexHull(cv2.findNonZero(zone.view(np.uint8))), (1,))
     return new.ignoring(widened(varied.view(bool), _MARGIN_PX)) if varied.any() else new
+
+
+def accept(baseline: Sequence[BaselineView], view: BaselineView, polygon: ArrayLike) -> list[BaselineView]:
+    """Give the baseline's views and then the new one, which alone vouches for a spot, and for nothing else.
+
+    Args:
+        polygon: (M, 2), around the spot, in edge coordinates of the new view at its full size.
+    """
+    spot = view.mask_of(np.asarray(polygon, float) / view.keyframe.shrink)
+    views = []
+    for old in baseline:
+        new_from_old = view.asset_from_rig.pose.inverse() @ old.asset_from_rig.pose
+        outdated = Overlay(old.keyframe, view.keyframe, new_from_old, Bend()).warp(spot)
+        vouches = ~outdated if old.vouches is None else old.vouches & ~outdated
+        views.append(replace(old, vouches=vouches) if outdated.any() else old)
+    return [*views, replace(view, vouches=widened(spot, _MARGIN_PX))]
 
 
 def _faces(view: Keyframe) -> NDArray[np.int32]:

@@ -41,8 +41,10 @@ def suggest_motions(first: Keyframe, second: Keyframe) -> list[Floats]:
     return [motion for motion, _ in found]
 
 
-def _motions(first: Keyframe, second: Keyframe, likeness: NDArray[np.float32], most: int) -> Iterator[tuple[Floats, int]]:
-    """Pair features that are each other's best match, or nearly, and yield each motion with its support."""
+def _motions(
+    first: Keyframe, second: Keyframe, likeness: NDArray[np.float32], most: int
+) -> Iterator[tuple[Floats, int]]:
+    """Pair features that match best, or nearly, and yield each motion with its support."""
     a, b = first.features, second.features
     own, other = _pair_up(likeness, *(np.maximum(likeness.max(axis=axis) - _NEARLY, _NEARLY) for axis in (1, 0)))
     frames, seen = (a.frames[own], b.frames[other]), (a.seen[own], b.seen[other])

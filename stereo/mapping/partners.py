@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,6 +34,12 @@ class Partner:
     @cached_property
     def _grey(self) -> Grey:
         return levelled(self.image)
+
+    def at(self, pixels: NDArray[np.float32], parallax_px: NDArray[np.float32]) -> Grey:
+        """Give what it shows of (height, width, 2) pixels of the first image, if they have this parallax."""
+        axis, places = int(np.argmax(np.abs(self.step))), pixels.copy()
+        places[..., axis] += np.float32(self.step[axis]) * (parallax_px + np.float32(self.offset_px))
+        return np.asarray(cv2.remap(self._grey, places, None, cv2.INTER_LINEAR), np.float32)
 
     def sharpen(self, first: Grey, plane: Floats, seen: Floats) -> tuple[Floats, Floats]:
         """Refine the parallax in (N, 3) rows of x, y and parallax. Also give one less each patch's correlation."""

@@ -65,10 +65,9 @@ def match_near_plane(pair: RectifiedPair, shrink: int, known_px: NDArray[np.floa
     second = cv2.warpAffine(second, flatten, first.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     relief_px = match_with_confidence(first, second, -_NEAR_PLANE_PX, _NEAR_PLANE_PX, threads=1).disparity_px
 
-    rows, columns = np.indices(first.shape, np.float32)
-    a = first.astype(np.float32)
-    b = cv2.remap(second.astype(np.float32), columns - np.nan_to_num(relief_px), rows, cv2.INTER_LINEAR)
-    a, b = (cv2.Sobel(each, cv2.CV_32F, 1, 0) for each in (a, b))
+    places = np.indices(first.shape, np.float32)
+    moved = cv2.remap(second.astype(np.float32), places[1] - np.nan_to_num(relief_px), places[0], cv2.INTER_LINEAR)
+    a, b = (cv2.Sobel(each, cv2.CV_32F, 1, 0) for each in (first.astype(np.float32), moved))
     alike = cv2.blur(a * b, _WINDOW) > _LEAST_CORRELATION * cv2.blur(a * a + b * b, _WINDOW) / 2
     parallax_px = plane_map(plane, first.shape) + relief_px * np.float32(1 - by_x)
     parallax_px[~(alike & (parallax_px > _LEAST_PARALLAX_PX))] = np.nan

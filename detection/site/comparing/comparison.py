@@ -102,7 +102,7 @@ def compare(
         covered = _covered(view, baseline[index].keyframe, poses[index], baseline[index].vouches)
         fresh = np.count_nonzero(covered & ~_cells(judged) & _cells(narrowed(usable, COVERAGE_STEP_PX)))
         doubted = any(stretched(covered, shape)[each.window][each.mask].any() for each in regions)
-        return doubted or fresh > min(_WORTH_A_VIEW * covered.size, np.count_nonzero(covered) / 4)
+        return doubted or bool(fresh > min(_WORTH_A_VIEW * covered.size, np.count_nonzero(covered) / 4))
 
     most = _MOST_VIEWS + sum(each.vouches is not None for each in baseline)
     for overlay in islice(overlays(view, baseline, found, worth_trying), most):

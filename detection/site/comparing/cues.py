@@ -25,14 +25,14 @@ class Bar(NamedTuple):
 
 
 BARS = {
-    "lines": Bar(0.065),
+    "lines": Bar(0.055),
     "vanished": Bar(0.19),
     "dark": Bar(0.03),
     "bright": Bar(0.075),
     "deep": Bar(0.48),
     "colour": Bar(0.06, 6.5),
     "dents": Bar(0.045, 2.4),  # Its noise is the sensor's, whose peaks are all much alike.
-    "parts": Bar(0.25, 3.0),
+    "parts": Bar(0.17, 3.0),
 }
 _TILES = (12, 9)
 _USUAL_PERCENTILE = 75  # of the tiles' peaks: changes may fill a quarter of the view before they raise the bar

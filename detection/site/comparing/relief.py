@@ -10,10 +10,11 @@ from detection.site.comparing.overlay import Overlay
 
 _LEAST_SLOPE, _LEAST_ROUNDNESS = 0.008, 0.08  # of brightness, in its weakest direction
 _CRISP_SLOPE = 0.045
+_CLEARLY_WORSE = 1.7  # times the squared error
 _DOUBT = 0.3  # of the baseline's relief nearby
 _FATTENING_PX = 9
-# A matcher that mistakes one like part for the next errs by more than this, but only over a small patch.
-_GROSS_PX, _GROSS_PATCH_PX = 2.0, 13
+# A false match errs by more than this, but only over a small patch.
+_GROSS_PX, _GROSS_PATCH_PX = 2.0, 15
 
 
 class Relief:
@@ -30,6 +31,7 @@ class Relief:
         textured &= was_textured & known
         gap = halved(overlay.view.surface_px - overlay.reference_px)
         self._gap = (gap - broad(gap, textured, 1.0)) * known
+        self._overlay = overlay
         self._then = smooth(halved(overlay.reference_px - overlay.flat_px), 1.5)
         self._measured = widened(textured, 2) & crisp & was_crisp
         self.even = (cv2.blur(textured.astype(np.float32), (7, 7)) > 0.5) & known & ~widened(look.edges, 2)
@@ -37,16 +39,45 @@ class Relief:
 
     def dents(self) -> Map:
         """Slight hollows and bulges in an even surface."""
-        return np.abs(smooth(cv2.medianBlur(self._gap * self.even, 3), 2)) - _DOUBT * spread(self._then, 7)
+        gap = np.abs(smooth(cv2.medianBlur(self._gap * self.even, 3), 2))
+        # A baseline that is coarser here, or saw it at a slant, measured it less well.
+        return gap * np.minimum(halved(self._overlay.resolution), 1) - _DOUBT * spread(self._then, 7)
 
     def parts(self) -> Map:
         """Anything that is nearer or farther than all that the baseline has around it."""
-        gap = self._gap * self._measured
+        gap = self._gap * (self._measured & self._confirmed())
         gross = (np.abs(gap) > _GROSS_PX).view(np.uint8)
         gap[gross > cv2.morphologyEx(gross, cv2.MORPH_OPEN, square(_GROSS_PATCH_PX))] = 0
         now, window = self._then + gap, square(_FATTENING_PX)
         beyond = now - np.clip(now, cv2.erode(self._then, window), cv2.dilate(self._then, window))
         return np.abs(smooth(cv2.medianBlur(beyond, 3), 2))
+
+    def _confirmed(self) -> Mask:
+        """Tell where each view's own two images fit its own depth better than they fit the other's.
+
+        Where a matcher guessed, or took one like part for the next, they fit both.
+        """
+        overlay, view, reference = self._overlay, self._overlay.view, self._overlay.reference
+        confirmed = np.ones(self._gap.shape, bool)
+        here = np.dstack(list(np.indices(view.valid.shape, np.float32)[::-1]))
+        for partner, first, pixels, depths in [
+            (view.partner, view.grey, here, (view.surface_px, overlay.reference_px)),
+            (
+                reference.partner,
+                overlay.warp(reference.grey),
+                overlay.landing,
+                (overlay.warp(reference.surface_px), overlay.expected_px),
+            ),
+        ]:
+            if partner:
+                own, other = (_variance(partner.at(pixels, each) - first) for each in depths)
+                confirmed &= other > _CLEARLY_WORSE * own
+        return confirmed
+
+
+def _variance(values: Map) -> Map:
+    mean, square_mean = (cv2.blur(halved(each), (3, 3)) for each in (values, values * values))
+    return np.asarray(square_mean - mean * mean, np.float32)
 
 
 def _texture(values: Map) -> tuple[Mask, Mask]:

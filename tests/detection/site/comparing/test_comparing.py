@@ -82,8 +82,8 @@ def test_changes_are_outlined():
 
 
 def test_a_dent_in_even_light_is_a_hollow():
-    view, boxes = photograph(6, subtle=True, visit=1, add=["dent"])
-    changes = compare(view, baseline(6, subtle=True)).changes
+    view, boxes = photograph(4, subtle=True, visit=1, add=["dent"])
+    changes = compare(view, baseline(4, subtle=True)).changes
     assert changes.class_names == ("hollow",)
     assert changes.xyxy.reshape(2, 2).mean(axis=0) == pytest.approx(boxes.reshape(2, 2).mean(axis=0), abs=6)
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS
 from detection.data.preprocessing import FLAT, GREY, Size, scaled_size
+from detection.data.stretching import Stretch, stretched
 from stereo.formats.images import to_rgb8
 from stereo.support.errors import InputError
 
@@ -63,12 +64,15 @@ def encode_relief(z_m: NDArray[np.floating]) -> NDArray[np.uint8]:
     return np.clip(levels + (FLAT + 0.5), 0, 255).astype(np.uint8)
 
 
-def stereo_channels(depth: "DepthMap", bit_depth: int | None = None) -> NDArray[np.uint8]:
+def stereo_channels(
+    depth: "DepthMap", bit_depth: int | None = None, stretch: Stretch | None = None
+) -> NDArray[np.uint8]:
     """The (height, width, 8) input of a stereo model, in the rectified reference view."""
     valid = (depth.z_m > 0).view(np.uint8)
     warped = np.full((*valid.shape, COLOUR_CHANNELS), GREY, np.uint8)
-    cv2.copyTo(to_rgb8(depth.warped, bit_depth), valid, warped)
-    return np.asarray(cv2.merge([to_rgb8(depth.image, bit_depth), warped, encode_relief(depth.z_m), valid * 255]))
+    cv2.copyTo(to_rgb8(stretched(depth.warped, stretch, depth.image), bit_depth), valid, warped)
+    colour = to_rgb8(stretched(depth.image, stretch), bit_depth)
+    return np.asarray(cv2.merge([colour, warped, encode_relief(depth.z_m), valid * 255]))
 
 
 def encode_stereo_channels(channels: NDArray[np.uint8]) -> bytes:

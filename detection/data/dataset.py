@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
 from detection.data.channels import read_stereo_channels
 from detection.data.preprocessing import Size
+from detection.data.stretching import Stretch, stretched
 from stereo.formats.images import read_image, to_rgb8
 from stereo.support.errors import InputError
 
@@ -29,10 +30,12 @@ class Sample:
     """The aligned stereo channels that `prepare` wrote."""
     bit_depth: int | None = None
     """The bits that the sensor fills in a 16-bit file."""
+    stretch: Stretch | None = None
+    """How a 16-bit file of little contrast becomes 8 bits, in place of the bit depth."""
 
     def read(self) -> NDArray[np.uint8]:
         """Read the image as (height, width, 3) RGB, or with the 8 channels of stereo input."""
-        colour = to_rgb8(read_image(self.path, upright=True), self.bit_depth)
+        colour = to_rgb8(stretched(read_image(self.path, upright=True), self.stretch), self.bit_depth)
         if self.stereo_path is None:
             return colour
         return np.dstack([colour, read_stereo_channels(self.stereo_path, self.size)])
@@ -62,6 +65,16 @@ class Dataset:
     def bit_depth(self) -> int | None:
         """The bits that the sensor fills, if the set has 16-bit images."""
         return next((sample.bit_depth for sample in (*self.train, *self.val)), None)
+
+    @property
+    def stretch(self) -> Stretch | None:
+        """How its 16-bit images become 8 bits, if scaling by the bit depth would leave them flat."""
+        return next((sample.stretch for sample in (*self.train, *self.val)), None)
+
+    def with_stretch(self, stretch: Stretch | None) -> Self:
+        """The same images, read as a model with this stretch reads them."""
+        train, val, test = (tuple(replace(each, stretch=stretch) for each in split) for split in self.splits.values())
+        return replace(self, train=train, val=val, test=test)
 
     def for_model(self, card: ModelCard) -> Self:
         """The same images with the model's class numbers, matched by name, and only the channels that it takes."""

@@ -1,6 +1,7 @@
 from .alerts import Alerts as Alerts
 from .alerts import AlertSink as AlertSink
 from .alerts import Webhook as Webhook
+from .anomaly import learn as learn
 from .data import audit as audit
 from .data import load_dataset as load_dataset
 from .data import prepare as prepare

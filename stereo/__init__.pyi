@@ -45,6 +45,8 @@ from .geometry import Rig as Rig
 from .geometry import position_covariance as position_covariance
 from .geometry import triangulate as triangulate
 from .guidance import Guide as Guide
+from .mapping import register as register
+from .mapping import scan as scan
 from .support.errors import CalibrationError as CalibrationError
 from .support.errors import CaptureError as CaptureError
 from .support.errors import InputError as InputError

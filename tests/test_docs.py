@@ -20,6 +20,7 @@ import detection.cli
 import stereo
 import stereo.cli
 from detection.demo import MODEL
+from stereo.simulation import SimulatedSource, plane_scene
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "calibration_data"
@@ -92,6 +93,9 @@ def named_files(tmp_path_factory):
     for name in ("DATA", "NEW_DATA", "labelled-photos", "other-site"):
         write_labelled_photos(folder / name)
     write_other_tools_calibrations(folder)
+    [road] = SimulatedSource(stereo.Rig.load(folder / "rig.json"), [plane_scene(0.7)])
+    for name, image in road.items():
+        stereo.write_image(folder / "road" / f"{name}01.png", image)
     detection.train(folder / "DATA", folder / "runs/meters", model="edge", epochs=1, size=64)
     detection.export(folder / "runs/meters", folder / "exports/meters")
     return folder

@@ -9,15 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.data.dataset import Sample
+from detection.data.neighbours import Thumbnails, compare_all, compare_likely
 from stereo.formats.images import read_image
 from stereo.support.progress import progress
 
 MIN_CORRELATION = 0.95
 _SIDE = 24
-_BLOCK = 512
-
-Signatures = NDArray[np.float32]
-"""(N, _SIDE, _SIDE)."""
 
 
 @functools.lru_cache(maxsize=50_000)
@@ -32,7 +29,7 @@ def _signature(path: Path, large: bool, _modified_ns: int) -> NDArray[np.float32
     return np.asarray(detail / max(float(np.linalg.norm(detail)), 1.0), np.float32)
 
 
-def signatures(samples: Sequence[Sample]) -> Signatures:
+def signatures(samples: Sequence[Sample]) -> Thumbnails:
     rows = [
         _signature(sample.path, min(sample.size) >= 16 * _SIDE, sample.path.stat().st_mtime_ns)
         for sample in progress(samples, "Comparing images")
@@ -40,38 +37,41 @@ def signatures(samples: Sequence[Sample]) -> Signatures:
     return np.array(rows, np.float32).reshape(-1, _SIDE, _SIDE)
 
 
-def _likeness(first: Signatures, second: Signatures, mirrors: bool) -> NDArray[np.float32]:
-    """The (N, M) correlations; with `mirrors`, the best among a square's eight mirror images and quarter turns."""
-    if not mirrors:
-        return first.reshape(len(first), -1) @ second.reshape(len(second), -1).T
-    views = [np.rot90(each, turns, (1, 2)) for each in (first, first.mT) for turns in range(4)]
-    return functools.reduce(np.maximum, (_likeness(view, second, False) for view in views))
-
-
 def nearest_duplicates(first: Sequence[Sample], second: Sequence[Sample]) -> NDArray[np.intp]:
     """For each of `first`, the index of its nearest duplicate in `second`, or -1 if there is none."""
-    found = np.full(len(first), -1)
-    rows, columns = signatures(first), signatures(second)
-    for start in range(0, len(first) if second else 0, _BLOCK):
-        likeness = _likeness(rows[start : start + _BLOCK], columns, mirrors=True)
-        found[start : start + _BLOCK] = np.where(likeness.max(axis=1) >= MIN_CORRELATION, likeness.argmax(axis=1), -1)
+    found, best = np.full(len(first), -1), np.full(len(first), MIN_CORRELATION, np.float32)
+    for rows, columns, correlations in compare_likely(signatures(first), signatures(second)) if first else ():
+        better = correlations.max(axis=1) >= best[rows]
+        found[rows[better]] = columns[correlations[better].argmax(axis=1)]
+        best[rows[better]] = correlations[better].max(axis=1)
     return found
 
 
 def related_clusters(samples: Sequence[Sample], *, mirrors: bool = True) -> NDArray[np.intp]:
-    """A number for each sample, shared by those that a chain of near-duplicates and common groups joins."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    """A number for each sample, shared by those that a chain of near-duplicates and common groups joins.
 
+    Args:
+        mirrors: Without them every pair is compared, which gives exactly the split of a run that was stored so.
+    """
     firsts: dict[str, int] = {}
     clusters = np.array(
         [at if each.group is None else firsts.setdefault(each.group, at) for at, each in enumerate(samples)]
     )
-    rows = signatures(samples)
-    # A block at a time, since a long video's frames can all be alike.
-    for start in range(0, len(samples), _BLOCK):
-        alike = _likeness(rows[start : start + _BLOCK], rows[start:], mirrors) >= MIN_CORRELATION
-        ends = tuple(clusters[start + each] for each in np.nonzero(alike))
-        links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(samples),) * 2)
-        clusters = connected_components(links, directed=False)[1][clusters]
-    return clusters
+    thumbnails = signatures(samples)
+    links, count = [], 0
+    for rows, columns, correlations in compare_likely(thumbnails, thumbnails) if mirrors else compare_all(thumbnails):
+        row, column = np.nonzero((correlations >= MIN_CORRELATION) & (clusters[rows, None] != clusters[columns]))
+        links.append((rows[row], columns[column]))
+        # A long video's frames can all be alike, so links are not left to pile up.
+        if (count := count + len(row)) > len(samples):
+            clusters, links, count = _joined(clusters, links), [], 0
+    return _joined(clusters, links) if count else clusters
+
+
+def _joined(clusters: NDArray[np.intp], links: list[tuple[NDArray[np.intp], NDArray[np.intp]]]) -> NDArray[np.intp]:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first, second = clusters[np.hstack(links)]
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(clusters),) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][clusters], np.intp)

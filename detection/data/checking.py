@@ -93,6 +93,7 @@ def checked_objects(
     kept: dict[tuple[float, ...], tuple[Shape, Boxes]] = {}
     for annotation in annotations:
         repairs["point, tag or crowd left out"] += annotation.skipped
+        repairs["labelled more than once, and the ground truth or else the newest taken"] += annotation.superseded
         for shape, written in zip(annotation.shapes, _upright_boxes(annotation, header, repairs), strict=True):
             box = _checked_box(shape, written, header, repairs)
             key = (class_names.index(_plain(shape.label)), *box.round(1).tolist())

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from detection.boxes import Boxes, areas
 from detection.data.channels import encode_stereo_channels, stereo_channels
 from detection.data.checking import checked_objects, collect_class_names
-from detection.data.image_files import Header, ImageIndex, existing, read_header
+from detection.data.image_files import Header, existing, read_header
 from detection.data.labels.annotation import Annotation, Repairs
 from detection.data.labels.yolo import format_yolo, read_descriptions
 from detection.data.manifest import MANIFEST_NAME, Manifest, channels_path
-from detection.data.pairing import Faults, files_of_export, pair_with_images, read_annotations
+from detection.data.pairing import UNRELATED, Faults, ImageFinder, files_of_export, pair_with_images, read_annotations
 from stereo.capture import FrameSet, Recording
 from stereo.depth import DepthEstimator, Rectification, check_drift
 from stereo.formats.images import write_image
@@ -69,10 +69,10 @@ def _read_labels(
     places: Sequence[Path], aliases: dict[Path, str], other_cameras: set[str], repairs: Repairs
 ) -> dict[str, list[Annotation]]:
     """The labels of the reference camera's images, by stem."""
-    index, faults, annotations = ImageIndex(aliases), Faults(), []
+    finder, faults, annotations = ImageFinder(aliases), Faults(), []
     for place in places:
         files = files_of_export(place)
-        for annotation in read_annotations(files, read_descriptions(files), index, repairs, faults):
+        for annotation in read_annotations(files, read_descriptions(files), finder, repairs, faults):
             below = annotation.file.parts[len(place.parts) :]
             if other_cameras.isdisjoint([*below, *PureWindowsPath(annotation.image_names[-1]).parts[-2:]]):
                 annotations.append(annotation)
@@ -80,7 +80,7 @@ def _read_labels(
                 repairs["label of another camera left out"].append(str(annotation.file))
     faults.raise_any()
     labelled: dict[str, list[Annotation]] = {}
-    for alias, group in pair_with_images(annotations, index, repairs).items():
+    for alias, group in pair_with_images(annotations, finder, repairs).items():
         labelled.setdefault(aliases[alias], []).extend(group)
     return labelled
 
@@ -135,7 +135,7 @@ def prepare(
     places = [existing(labels)] if labels else [recording.folder.resolve() for recording in recordings]
     others = {name for recording in recordings for name in recording.names} - {reference}
     labelled = _read_labels(places, _image_aliases(recordings, reference), others, repairs)
-    if not labelled and (labels or any(repairs.values())):
+    if not labelled and (labels or any(where for kind, where in repairs.items() if kind != UNRELATED)):
         raise InputError(
             f"No label in {places[0]} names an image of the camera {reference!r}. Label that camera's images, "
             "and keep their names."

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from detection.data.image_files import ImageIndex
 from detection.data.labels.annotation import Repairs, read_label_text
 from detection.data.labels.yolo import Description
-from stereo.support.errors import InputError
 
 _SPLIT = re.compile(r"(?:instances_)?(train|val|test)(?:ing|id|idation)?[-_ ]?(?:\d{4}|set)?", re.I)
+_VALIDATION = re.compile(r"\bval(id|idation)?\b")
 
 
 def split_named(name: str | None) -> str | None:
@@ -28,28 +29,54 @@ def is_image_list(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and (split_named(path.stem) is not None or "ImageSets" in path.parts)
 
 
+def _tails(written: str) -> list[Path]:
+    """A path without its drive, and then without more and more of its first folders."""
+    parts = [part for part in PureWindowsPath(written).parts if part != ".." and not PureWindowsPath(part).anchor]
+    return [Path(*parts[start:]) for start in range(len(parts))]
+
+
+def _options(entry: str, description: Description) -> list[Path]:
+    """Where an entry may be. Those of moved sets, and Roboflow's `../train`, are right only in their tail."""
+    folder, root = description.file.parent, str(description.settings.get("path", ""))
+    options = [folder / tail for tail in _tails(entry)]
+    options.insert(int(entry.startswith("..")), folder / root.replace("\\", "/") / entry.replace("\\", "/"))
+    # The set's own folder may have moved along, and lie beside the file or beside the file's folder.
+    homes = [base / tail for base in (folder, folder.parent) for tail in _tails(root)]
+    return options + [home / tail for home in homes for tail in _tails(entry)[:1]]
+
+
 def _locate(entry: str, description: Description) -> Path | None:
-    """Find a YAML file's entry. Those of moved sets, and Roboflow's `../train`, are right only in their tail."""
-    folder, parts = description.file.parent, PureWindowsPath(entry).parts
-    below = [part for part in parts if part != ".." and not PureWindowsPath(part).anchor]
-    written = entry.replace("\\", "/")
-    as_written = folder / str(description.settings.get("path", "")) / written
-    options = [folder.joinpath(*below[start:]) for start in range(len(below))]
-    options.insert(int(written.startswith("..")), as_written)
+    spellings = dict.fromkeys([entry, *(_VALIDATION.sub(name, entry) for name in ("val", "valid", "validation"))])
+    options = (option for spelling in spellings for option in _options(spelling, description))
     # Unlike Path.exists, this says no to a name that is too long.
     return next((Path(os.path.normpath(option)) for option in filter(os.path.exists, options)), None)
 
 
-def described_splits(descriptions: Sequence[Description]) -> Iterator[tuple[str, Path]]:
-    """The folders and list files that YAML files give for each split."""
+@dataclass(frozen=True)
+class DescribedSplits:
+    """What YAML files give for each split."""
+
+    places: list[tuple[str, Path]]
+    """The folders and list files that are there."""
+    missing: list[tuple[str, str]]
+    """The entries that are not."""
+
+    def lacks(self, split: str) -> bool:
+        return any(name == split for name, _ in self.missing)
+
+
+def described_splits(descriptions: Sequence[Description]) -> DescribedSplits:
+    found = DescribedSplits([], [])
     for description in descriptions:
         for key, entries in description.settings.items():
-            split = split_named(key)
-            for entry in (entries if isinstance(entries, list) else [entries]) if split and entries else []:
-                if split and (place := _locate(str(entry), description)):
-                    yield split, place
-                elif split != "test":
-                    raise InputError(f"{description.file}: '{key}' names {entry}, which is not there. Correct it.")
+            if not (entries and (split := split_named(key))):
+                continue
+            for entry in entries if isinstance(entries, list) else [entries]:
+                if place := _locate(str(entry), description):
+                    found.places.append((split, place))
+                elif split != "test":  # Roboflow names one whether or not it has any.
+                    found.missing.append((split, f"{description.file}, {key}: {entry}"))
+    return found
 
 
 def assign_splits(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
@@ -41,6 +41,10 @@ class Annotation:
     split: str | None = None
     skipped: list[str] = field(default_factory=list)
     """Where there are shapes that mark no single object, such as points and crowds."""
+    superseded: list[str] = field(default_factory=list)
+    """Where there are other people's labels of the same image, which these replace."""
+    has_masks: bool = False
+    """Whether objects of the image are in mask images, and missing here."""
 
 
 def bounds(points: ArrayLike) -> Box:
@@ -48,6 +52,25 @@ def bounds(points: ArrayLike) -> Box:
     pairs = np.asarray(points, float).reshape(-1, 2)
     (x1, y1), (x2, y2) = pairs.min(axis=0).tolist(), pairs.max(axis=0).tolist()
     return x1, y1, x2, y2
+
+
+def rotation(angle_rad: float) -> NDArray[np.float64]:
+    """The matrix that turns points clockwise, as an image is shown."""
+    return np.array([[np.cos(angle_rad), -np.sin(angle_rad)], [np.sin(angle_rad), np.cos(angle_rad)]])
+
+
+def turned(box: Box, angle_rad: float) -> Box:
+    """The box around a box that is turned about its centre."""
+    if not angle_rad:
+        return box
+    low, high = np.reshape(box, (2, 2))
+    centre, half = (low + high) / 2, np.abs(rotation(angle_rad)) @ (high - low) / 2
+    return bounds([centre - half, centre + half])
+
+
+def around_ellipse(centre: NDArray[np.float64], radii: NDArray[np.float64], angle_rad: float) -> Box:
+    half = np.linalg.norm(rotation(angle_rad) * radii, axis=1)
+    return bounds([centre - half, centre + half])
 
 
 def number(text: str | None) -> float:

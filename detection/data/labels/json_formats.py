@@ -1,24 +1,33 @@
-"""COCO, with one file for all images, and LabelMe, with a file an image."""
+"""COCO, with one file for all images, and LabelMe, with a file an image; and telling the JSON formats apart."""
 
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from detection.boxes import Boxes
-from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes
+from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes, turned
+from detection.data.labels.label_studio import read_label_studio
+from detection.data.labels.supervisely import read_supervisely
 from stereo.support.errors import InputError, first_fault
+
+_LABELME_NO_OBJECT = {"__ignore__", "_background_"}
+# The last three list their four corners.
+_LabelMeKind = Literal[
+    "polygon", "rectangle", "circle", "line", "linestrip", "mask", "point", "points",
+    "oriented_rectangle", "rotation", "quadrilateral",
+]  # fmt: skip
 
 
 class _CocoImage(BaseModel):
     id: int | str
     file_name: str
-    width: int = 0
-    height: int = 0
+    width: int | None = None
+    height: int | None = None
 
 
 class _CocoCategory(BaseModel):
@@ -27,19 +36,31 @@ class _CocoCategory(BaseModel):
     supercategory: str | None = None
 
 
+class _CvatAttributes(BaseModel):
+    rotation: float = 0
+    """Degrees about the centre of the bbox."""
+
+
 class _CocoObject(BaseModel):
     image_id: int | str
     category_id: int | str
     bbox: list[float] | None = None
     segmentation: Any = None
-    iscrowd: bool = False
-    attributes: Any = None
+    iscrowd: bool | None = None
+    ignore: bool | None = None
+    attributes: _CvatAttributes | list[Any] | None = None
+    bbox_mode: Literal[0, 1] = 1
+    """Detectron2's code: 0 if the bbox holds two corners."""
 
     def box(self) -> Box:
-        if self.bbox:
-            x, y, width, height = self.bbox
-            return x, y, x + width, y + height
-        return bounds([value for polygon in self.segmentation for value in polygon])
+        if not self.bbox or (self.segmentation and not any(self.bbox)):
+            return bounds([value for polygon in self.segmentation for value in polygon])
+        x, y, width, height = self.bbox
+        box = (x, y, x + width, y + height) if self.bbox_mode else (x, y, width, height)
+        # The bbox of an outline is already that of the turned shape.
+        if isinstance(self.attributes, _CvatAttributes) and not self.segmentation:
+            return turned(box, math.radians(self.attributes.rotation))
+        return box
 
 
 class _Coco(BaseModel):
@@ -51,9 +72,12 @@ class _Coco(BaseModel):
 class _LabelMeShape(BaseModel):
     label: str
     points: list[tuple[float, float]] = Field(min_length=1)
-    shape_type: str | None = None
+    shape_type: _LabelMeKind | None = None
+    group_id: int | str | None = None
 
     def box(self) -> Box:
+        if self.shape_type == "mask":  # Its points are the first and the last pixel.
+            return bounds([self.points, np.add(self.points, 1).tolist()])
         if self.shape_type != "circle":
             return bounds(self.points)
         (x, y), radius = self.points[0], math.dist(self.points[0], self.points[-1])
@@ -89,7 +113,7 @@ def _read_coco(path: Path, coco: _Coco) -> list[Annotation]:
         except (TypeError, ValueError) as error:
             raise InputError(f"{where} has neither a bbox of four numbers nor a polygon. Correct it.") from error
         # CVAT, which adds attributes, calls every mask a crowd.
-        if item.iscrowd and item.attributes is None:
+        if item.ignore or (item.iscrowd and item.attributes is None):
             annotation.skipped.append(where)
         else:
             annotation.shapes.append(shape)
@@ -99,17 +123,21 @@ def _read_coco(path: Path, coco: _Coco) -> list[Annotation]:
 def _read_labelme(path: Path, labels: _LabelMe) -> Annotation:
     size = (labels.width, labels.height) if labels.width and labels.height else None
     annotation = Annotation(path, "LabelMe", (path.name, labels.image_path), [], size)
+    objects: dict[object, list[Shape]] = {}
     for index, shape in enumerate(labels.shapes):
         where = f"{path}, shapes[{index}]"
-        if shape.shape_type in {"point", "points"}:
+        if shape.shape_type in {"point", "points"} or shape.label in _LABELME_NO_OBJECT:
             annotation.skipped.append(where)
-        else:
-            annotation.shapes.append(Shape(shape.label, shape.box(), where))
+        else:  # The shapes of one label and group are the parts of one object.
+            key = index if shape.group_id is None else (shape.label, shape.group_id)
+            objects.setdefault(key, []).append(Shape(shape.label, shape.box(), where))
+    for parts in objects.values():
+        annotation.shapes.append(Shape(parts[0].label, bounds([part.xyxy for part in parts]), parts[0].where))
     return annotation
 
 
 def read_json(path: Path) -> list[Annotation]:
-    """Read a COCO or LabelMe file. Any other JSON gives nothing."""
+    """Read a COCO, LabelMe, Supervisely or Label Studio file. Any other JSON gives nothing."""
     content = read_label_bytes(path)
     try:
         document = json.loads(content)
@@ -119,7 +147,11 @@ def read_json(path: Path) -> list[Annotation]:
     try:
         if {"annotations", "categories"} <= keys:
             return _read_coco(path, _Coco.model_validate(document))
-        return [_read_labelme(path, _LabelMe.model_validate(document))] if "shapes" in keys else []
+        if "shapes" in keys:
+            return [_read_labelme(path, _LabelMe.model_validate(document))]
+        if {"objects", "size"} <= keys:
+            return [read_supervisely(path, document)]
+        return read_label_studio(path, document)
     except ValidationError as error:
         raise InputError(f"{path}, {first_fault(error)}. Correct it, or export the file again.") from error
 

@@ -1,5 +1,6 @@
 """Pascal VOC, with a file an image, and CVAT for images 1.1, with one file for all."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,16 @@ from xml.parsers import expat
 
 import numpy as np
 
-from detection.data.labels.annotation import Annotation, Box, Shape, bounds, number, read_label_bytes
+from detection.data.labels.annotation import (
+    Annotation,
+    Box,
+    Shape,
+    around_ellipse,
+    bounds,
+    number,
+    read_label_bytes,
+    turned,
+)
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
 
@@ -45,38 +55,47 @@ def _size(width: str | None, height: str | None) -> Size | None:
     return size if all(size) else None
 
 
+def _voc_box(item: Element) -> Box:
+    if item.find("bndbox") is None and item.find("robndbox") is not None:  # roLabelImg's, with its angle in radians
+        x, y, width, height, angle = (
+            number(item.findtext(f"robndbox/{key}")) for key in ("cx", "cy", "w", "h", "angle")
+        )
+        return turned((x - width / 2, y - height / 2, x + width / 2, y + height / 2), angle)
+    x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax"))
+    cvat_degrees = number(item.findtext("attributes/attribute[name='rotation']/value") or "0")
+    return turned((x1, y1, x2, y2), math.radians(cvat_degrees))
+
+
 def _read_voc(path: Path, root: Element) -> Annotation:
     shapes = []
     for item in root.findall("object"):
         with _reading(item) as where:
-            x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax"))
-            shapes.append(Shape(item.findtext("name", ""), (x1, y1, x2, y2), where))
+            shapes.append(Shape(item.findtext("name", ""), _voc_box(item), where))
     with _reading(root):
         size = _size(root.findtext("size/width"), root.findtext("size/height"))
     # Files get renamed in pairs while <filename> stays, so the label file's own name comes first.
-    return Annotation(path, "Pascal VOC", (path.name, root.findtext("filename", "").strip()), shapes, size)
+    names = path.name, root.findtext("filename", "").strip()
+    parts = [part.attrib[_PLACE] for part in root.findall("object/part")]
+    # CVAT, which leaves <source> unknown, gives a polygon a mask and no <object>. VOC itself gives it both.
+    has_masks = root.findtext("segmented", "").strip() == "1" and root.findtext("source/annotation") == "Unknown"
+    return Annotation(path, "Pascal VOC", names, shapes, size, skipped=parts, has_masks=has_masks)
 
 
 def _cvat_box(shape: Element) -> Box | None:
     def values(*keys: str) -> np.ndarray:
         return np.array([number(shape.attrib[key]) for key in keys])
 
-    angle = np.radians(number(shape.get("rotation", "0")))
-    turn = np.abs([[np.cos(angle), np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    angle = math.radians(number(shape.get("rotation", "0")))
     match shape.tag:
         case "box":
-            low, high = values("xtl", "ytl"), values("xbr", "ybr")
-            centre, half = (low + high) / 2, turn @ (high - low) / 2
+            return turned(bounds(values("xtl", "ytl", "xbr", "ybr")), angle)
         case "ellipse":
-            centre, half = values("cx", "cy"), np.linalg.norm(turn * values("rx", "ry"), axis=1)
+            return around_ellipse(values("cx", "cy"), values("rx", "ry"), angle)
         case "mask":
-            half = values("width", "height") / 2
-            centre = values("left", "top") + half
+            return bounds([values("left", "top"), values("left", "top") + values("width", "height")])
         case "polygon" | "polyline":
             return bounds([pair.split(",") for pair in shape.attrib["points"].split(";")])
-        case _:
-            return None
-    return bounds([centre - half, centre + half])
+    return None
 
 
 def _read_cvat(path: Path, root: Element) -> Iterator[Annotation]:

@@ -11,11 +11,14 @@ import yaml
 from numpy.typing import NDArray
 
 from detection.boxes import Boxes
-from detection.data.labels.annotation import Annotation, Box, Shape, bounds, number, read_label_text
+from detection.data.labels.annotation import Annotation, Box, Shape, bounds, number, read_label_bytes, read_label_text
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
 
 _ROW = "class x_centre y_centre width height"
+_ROW_OF_NUMBERS = re.compile(rb"(?m)^[ \t]*[\d.]+[ \t,;]+[-.\d]|(?:^|[\s,;])(?:[-+.\d][-+.\deE]*[ \t,;]+){3}[-+.\d]")
+_WORDS = re.compile(rb"(?m)^[^#\r\n]*[A-Za-z]")
+_NAMES_KEY = re.compile(rb"\bnames[\"']?\s*:")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,25 @@ class Description:
     file: Path
     names: tuple[str, ...]
     settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the rows of a folder's label files mean."""
+
+    names: tuple[str, ...]
+    keypoint_values: int | None = None
+    """In a pose set, how many numbers follow each box."""
+
+
+def _holds(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    """Search a file whatever its encoding: without its zero bytes, UTF-16 reads as ASCII."""
+    return pattern.search(read_label_bytes(path).replace(b"\0", b"")) is not None
+
+
+def may_hold_rows(path: Path) -> bool:
+    """Tell a label file, even a faulty one, from a caption or a note."""
+    return _holds(path, _ROW_OF_NUMBERS) or not _holds(path, _WORDS)
 
 
 def is_names_file(path: Path) -> bool:
@@ -37,8 +59,8 @@ def read_descriptions(files: Sequence[Path]) -> list[Description]:
         if is_names_file(path):
             names = tuple(line.strip() for line in read_label_text(path).strip().splitlines())
             found.append(Description(path, names, {}))
-        elif path.suffix.lower() in {".yaml", ".yml"} and "names" in (text := read_label_text(path)):
-            found += _read_yaml(path, text)
+        elif path.suffix.lower() in {".yaml", ".yml"} and _holds(path, _NAMES_KEY):
+            found += _read_yaml(path, read_label_text(path))
     for description in found:
         if "" in description.names or len(set(description.names)) < len(description.names):
             raise InputError(f"{description.file} has an empty or repeated class name. Give each class its own name.")
@@ -63,15 +85,24 @@ def _read_yaml(path: Path, text: str) -> list[Description]:
     return [Description(path, tuple(name.strip() for name in names), settings)]
 
 
-def class_names_in(folder: Path, descriptions: Sequence[Description]) -> tuple[str, ...]:
-    """The names that hold in a folder. Every list between it and the nearest YAML file must agree."""
+def _keypoint_values(description: Description) -> int | None:
+    match description.settings.get("kpt_shape"):
+        case None | "":
+            return None
+        case [str(points), "2" | "3" as each] if points.isdecimal():
+            return int(points) * int(each)
+    raise InputError(f"{description.file}: 'kpt_shape' must be [keypoints, 2] or [keypoints, 3]. Correct it.")
+
+
+def layout_in(folder: Path, descriptions: Sequence[Description]) -> Layout:
+    """What holds in a folder. Every list of names between it and the nearest YAML file must agree."""
     found: list[Description] = []
     for parent in (folder, *folder.parents):
         found += [description for description in descriptions if description.file.parent == parent]
         if any(description.settings for description in found):
             break
     if not found and len(descriptions) == 1:
-        return descriptions[0].names
+        found = list(descriptions)
     for other in found[1:]:
         shared = min(len(other.names), len(found[0].names))
         if other.names[:shared] != found[0].names[:shared]:
@@ -81,7 +112,8 @@ def class_names_in(folder: Path, descriptions: Sequence[Description]) -> tuple[s
             )
     if not found:
         raise InputError(f"Nothing names the classes in {folder}. Put a classes.txt there, with a name a line.")
-    return max((description.names for description in found), key=len)
+    names = max((description.names for description in found), key=len)
+    return Layout(names, next(filter(None, map(_keypoint_values, found)), None))
 
 
 def _fields(line: str) -> list[str]:
@@ -99,14 +131,33 @@ def _box(values: Sequence[float]) -> Box:
     return bounds(values)
 
 
-def _shapes(path: Path, names: tuple[str, ...]) -> Iterator[Shape]:
+def _without_keypoints(values: list[float], keypoint_values: int | None, where: str) -> list[float]:
+    if keypoint_values is None:
+        # A keypoint's third number is 0, 1 or 2. Only a 2 rules out a polygon.
+        flags = set(values[6::3])
+        if len(values) % 3 == 1 and 2 in flags and flags <= {0, 1, 2}:
+            raise InputError(f"{where} holds keypoints. Give their 'kpt_shape' in a data.yaml, with the 'names'.")
+        return values
+    if len(values) not in (4, 4 + keypoint_values):
+        raise InputError(
+            f"{where} has {len(values) + 1} numbers, but 'kpt_shape' makes a row {5 + keypoint_values}. "
+            "Correct one of them."
+        )
+    return values[:4]
+
+
+def _shapes(path: Path, layout: Layout) -> Iterator[Shape]:
+    names = layout.names
     for line_number, line in enumerate(read_label_text(path).splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         where = f"{path}, line {line_number}"
         try:
             class_id, *values = map(number, _fields(line))
+            values = _without_keypoints(values, layout.keypoint_values, where)
             box = _box(values)
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(f"{where}: {line.strip()[:60]!r} is not '{_ROW}' or a polygon. Correct it.") from error
         if not (class_id.is_integer() and 0 <= class_id < len(names)):
@@ -119,8 +170,8 @@ def _shapes(path: Path, names: tuple[str, ...]) -> Iterator[Shape]:
         yield Shape(names[int(class_id)], box, where)
 
 
-def read_yolo(path: Path, names: tuple[str, ...]) -> Annotation:
-    return Annotation(path, "YOLO", (path.name,), list(_shapes(path, names)), (1, 1), names)
+def read_yolo(path: Path, layout: Layout) -> Annotation:
+    return Annotation(path, "YOLO", (path.name,), list(_shapes(path, layout)), (1, 1), layout.names)
 
 
 def format_yolo(xyxy: Boxes, class_ids: NDArray[np.int64], size: Size) -> str:

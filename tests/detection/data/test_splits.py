@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 from detection.cli import app
 from detection.data import audit, load_dataset
 from detection.data.origin import dataset_of_run
-from stereo.support.errors import InputError
 
 ROW = "0 0.5 0.5 0.2 0.2"
 
@@ -51,9 +50,31 @@ def test_a_yaml_file_may_lie_apart_from_its_data(lay_out):
     assert (stems(dataset.train), stems(dataset.val), dataset.class_names) == (["a"], ["b"], ("rust",))
 
 
-def test_a_split_that_is_not_there_is_refused(lay_out):
-    with pytest.raises(InputError, match="'val' names gone"):
-        load_dataset(lay_out(labelled(["a.png"]) | {"data.yaml": "val: gone\nnames: [dent]"}))
+@pytest.mark.parametrize(
+    ("file", "entries"),
+    [
+        ("set/d.yaml", "path: C:\\Users\\ann\\set\ntrain: images/train\nval: images/val"),
+        ("d.yaml", "path: /content/datasets/set\ntrain: images/train\nval: images/val"),
+        ("config/d.yaml", "path: /content/set\ntrain: images/train\nval: images/valid"),
+        ("set/d.yaml", "train: /content/learn\nval: /content/check"),
+        ("set/d.yaml", "train: /content/train.txt\nval: images/val"),
+    ],
+)
+def test_a_yaml_file_from_another_machine_finds_its_splits(lay_out, file, entries):
+    files = labelled(["set/images/train/a.png", "set/images/val/b.png"]) | {file: f"{entries}\nnames: [dent]"}
+    folder = lay_out(files)
+    for given in (folder, folder / file):
+        dataset = load_dataset(given)
+        assert (stems(dataset.train), stems(dataset.val)) == (["a"], ["b"])
+
+
+def test_a_missing_validation_folder_is_named_and_a_split_is_drawn(lay_out):
+    files = labelled([f"train/images/{index}.png" for index in range(5)] + ["holdout/images/kept.png"])
+    folder = lay_out(files | {"data.yaml": "train: ../train/images\nval: ../valid/images\nnames: [dent]"})
+    for given in (folder, folder / "data.yaml"):
+        dataset = load_dataset(given)
+        assert (len(dataset.val), stems(dataset.train + dataset.val)) == (1, list("01234"))
+        assert dataset.repairs["split that is not there left out"] == [f"{folder / 'data.yaml'}, val: ../valid/images"]
 
 
 def test_the_split_follows_the_seed_and_keeps_related_images_together(lay_out, photo):

@@ -1,5 +1,6 @@
 """What every label reader gives: boxes as one file states them, before they are checked against an image."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,7 +57,8 @@ def bounds(points: ArrayLike) -> Box:
 
 def rotation(angle_rad: float) -> NDArray[np.float64]:
     """The matrix that turns points clockwise, as an image is shown."""
-    return np.array([[np.cos(angle_rad), -np.sin(angle_rad)], [np.sin(angle_rad), np.cos(angle_rad)]])
+    cos, sin = math.cos(angle_rad), math.sin(angle_rad)
+    return np.array([[cos, -sin], [sin, cos]])
 
 
 def turned(box: Box, angle_rad: float) -> Box:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes, turned
@@ -36,11 +36,6 @@ class _CocoCategory(BaseModel):
     supercategory: str | None = None
 
 
-class _CvatAttributes(BaseModel):
-    rotation: float = 0
-    """Degrees about the centre of the bbox."""
-
-
 class _CocoObject(BaseModel):
     image_id: int | str
     category_id: int | str
@@ -48,7 +43,9 @@ class _CocoObject(BaseModel):
     segmentation: Any = None
     iscrowd: bool | None = None
     ignore: bool | None = None
-    attributes: _CvatAttributes | list[Any] | None = None
+    attributes: Any = None
+    rotation: float = Field(0, validation_alias=AliasPath("attributes", "rotation"))
+    """CVAT's, in degrees about the centre of the bbox."""
     bbox_mode: Literal[0, 1] = 1
     """Detectron2's code: 0 if the bbox holds two corners."""
 
@@ -58,9 +55,7 @@ class _CocoObject(BaseModel):
         x, y, width, height = self.bbox
         box = (x, y, x + width, y + height) if self.bbox_mode else (x, y, width, height)
         # The bbox of an outline is already that of the turned shape.
-        if isinstance(self.attributes, _CvatAttributes) and not self.segmentation:
-            return turned(box, math.radians(self.attributes.rotation))
-        return box
+        return box if self.segmentation else turned(box, math.radians(self.rotation))
 
 
 class _Coco(BaseModel):

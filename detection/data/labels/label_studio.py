@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import parse_qs, unquote
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from detection.data.labels.annotation import Annotation, Box, Shape, around_ellipse, bounds, rotation
 from detection.data.preprocessing import Size
 from stereo.formats.media import IMAGE_SUFFIXES
-from stereo.support.errors import InputError
+from stereo.support.errors import InputError, first_fault
 
 _PERCENT = 100
 _RGBA = 4
@@ -132,7 +132,7 @@ def _brush_box(packed: bytes, width: int) -> Box:
 def _box(result: _Result, size: Size) -> Box | None:
     """The box in pixels, or None for a point or a choice. `image_rotation` turns only the view."""
     value, per_percent = result.value, np.divide(size, _PERCENT)
-    angle = math.radians(value.get("rotation") or 0)
+    angle = math.radians(float(value.get("rotation") or 0))
     if size == (1, 1) and (angle or "rle" in value):
         raise ValueError("it needs 'original_width' and 'original_height'")
 
@@ -145,7 +145,7 @@ def _box(result: _Result, size: Size) -> Box | None:
         corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * pixels("width", "height")
         return bounds(pixels("x", "y") + corners @ rotation(angle).T)
     if "points" in value:
-        return bounds(np.multiply(value["points"], per_percent))
+        return bounds(np.array(value["points"], float) * per_percent)
     if "rle" in value:
         return _brush_box(bytes(list(value["rle"])), size[0])
     if "x" in value or not result.labels:
@@ -184,7 +184,11 @@ def read_label_studio(path: Path, document: Any) -> list[Annotation]:
     works: dict[str, list[tuple[_Work, str]]] = {}
     for index, entry in enumerate(document if isinstance(document, list) else [document]):
         if found := _as_task(entry):
-            task, where = _Task.model_validate(found), f"{path}, task {entry.get('id', index + 1)}"
+            where = f"{path}, task {entry.get('id', index + 1)}"
+            try:
+                task = _Task.model_validate(found)
+            except ValidationError as error:
+                raise InputError(f"{where}, {first_fault(error)}. Correct it, or export the file again.") from error
             if image := _image_of(task, where):
                 works.setdefault(image, []).extend((work, where) for work in task.annotations if not work.was_cancelled)
     annotations = []

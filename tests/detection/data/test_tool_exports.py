@@ -149,6 +149,8 @@ def test_a_turned_box_is_bounded_as_opencv_bounds_it(read, degrees):
     ("content", "field"),
     [
         (coco(bbox_mode=4), "bbox_mode"),
+        (coco(attributes={"rotation": "left"}), r"attributes\.rotation"),
+        ([task(region(from_name=None))], r"task 7, .*from_name"),
         (labelme({"points": [[1, 1], [9, 9]], "shape_type": "ellipse"}), "shape_type"),
         (supervisely("cuboid_2d"), "geometryType"),
         (supervisely("bitmap", bitmap={"origin": [0, 0], "data": "AAAA"}), r"objects\[0\]"),

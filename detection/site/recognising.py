@@ -13,8 +13,8 @@ _ALWAYS_TRIED = 3
 _LEAST_PATCHES = 50  # Fewer could all lie on one standard part, which many assets have.
 # A look-alike that was recorded in other light, or from elsewhere, still has this share of the best one's support.
 _RIVAL_SUPPORT = 0.25
-# An asset that accounts for under this share of what another does is only its neighbour.
-_NEIGHBOUR = 0.5
+# A view that shares less with an asset, or under half of what it shares with another, only passes its edge.
+_LEAST_SHARED, _NEIGHBOUR = 0.35, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,23 +64,22 @@ class Recogniser:
         least = _RIVAL_SUPPORT * max(supports.values(), default=0)
         likely = [asset for rank, asset in enumerate(supports) if rank < _ALWAYS_TRIED or supports[asset] > least]
 
-        fits: dict[str, Alignment] = {}
+        fits: dict[str, tuple[Alignment, float]] = {}
         repeating = []
         for asset in likely[:_MOST_ASSETS]:
-            found = line_up(view, self._baseline_of(asset), order=orders[asset])
-            if isinstance(found, Alignment):
-                if found.registration.patches >= _LEAST_PATCHES:
-                    fits[asset] = found
-            elif found.ambiguous:
-                repeating.append(asset)
-        most = max((each.registration.overlap for each in fits.values()), default=0.0)
-        candidates = [
-            asset for asset, each in fits.items() if each.registration.overlap > _NEIGHBOUR * most
-        ] + repeating
+            baseline = self._baseline_of(asset)
+            found = line_up(view, baseline, order=orders[asset])
+            if not isinstance(found, Alignment):
+                repeating += [asset] * found.ambiguous
+            elif found.registration.patches >= _LEAST_PATCHES:
+                fits[asset] = found, _shared(view, baseline, found)
+        least = max([_LEAST_SHARED, *(_NEIGHBOUR * shared for _, shared in fits.values())])
+        fits = {asset: fit for asset, fit in fits.items() if fit[1] >= least}
+        candidates = [*fits, *repeating]
         if not candidates:
             return Recognition((), refusal="The view shows no asset that has a baseline.")
         if len(candidates) == 1 and fits:
-            return Recognition((candidates[0],), fits[candidates[0]])
+            return Recognition((candidates[0],), fits[candidates[0]][0])
         if len(candidates) == _MOST_ASSETS:
             candidates += likely[_MOST_ASSETS:]
         names = " or ".join(map(repr, sorted(candidates)))
@@ -88,3 +87,12 @@ class Recogniser:
         return Recognition(
             tuple(sorted(candidates)), refusal=f"The view may show {names}, but {cause}. Give a tag or a name."
         )
+
+
+def _shared(view: Keyframe, baseline: Sequence[BaselineView], alignment: Alignment) -> float:
+    """Give the greatest share of the view that lies in one baseline view, or of one baseline view that lies in it."""
+    most = alignment.registration.overlap
+    for each in baseline if most < 2 * _LEAST_SHARED else ():
+        pose = each.asset_from_rig.pose.inverse() @ alignment.asset_from_rig.pose
+        most = max(most, view.overlap(each.keyframe, pose), each.keyframe.overlap(view, pose.inverse()))
+    return most

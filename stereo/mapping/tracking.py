@@ -30,7 +30,7 @@ _STILL_LEVELS = 3
 _FOLLOW_REACH_PX = 10
 _FOLLOW_AGREEMENT = 0.8
 _KEEP_OVERLAP, _REUSE_OVERLAP = 0.7, 0.9
-_MOST_KEYFRAMES = 100
+_MOST_KEYFRAMES = 32
 _TRIES = 3
 _SHORT_CUT_OVERLAP = 0.4
 
@@ -93,7 +93,7 @@ class _Station:
 
 
 class Tracker:
-    """Gives each frame set of one rig its pose, as it comes. It keeps the last 100 keyframes.
+    """Gives each frame set of one rig its pose, as it comes. It keeps the last 32 keyframes that it used.
 
     A frame that shows what the last one did costs a thumbnail. One that moved a little is followed by its patches,
     without depth. Only the rest are matched and registered.
@@ -144,7 +144,7 @@ class Tracker:
         for name, anchor_from_rig in given.items():
             self._anchors.setdefault((placement.origin, name), placement.origin_from_rig @ anchor_from_rig.inverse())
         ties = tuple(Link(name, number, anchor_from_rig) for name, anchor_from_rig in given.items())
-        return replace(placement, links=placement.links + ties)
+        return replace(placement, links=placement.links if placement.still else placement.links + ties)
 
     def _is_still(self, thumbnail: NDArray[np.uint8], given: Mapping[str, PoseEstimate]) -> bool:
         assert self._last is not None

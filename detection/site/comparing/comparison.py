@@ -15,7 +15,7 @@ from detection.site.comparing.cues import departure
 from detection.site.comparing.lining_up import Alignment, line_up, overlays
 from detection.site.comparing.maps import Map, Mask, narrowed, stretched, widened
 from detection.site.comparing.overlay import LEAST_RESOLUTION, Overlay
-from detection.site.comparing.regions import Region, find_regions
+from detection.site.comparing.regions import Region, find_regions, traced
 from stereo.depth import DepthMap
 from stereo.formats.images import to_rgb8
 from stereo.geometry import Pose
@@ -29,6 +29,8 @@ COVERAGE_STEP_PX = 8
 
 _MOST_VIEWS = 6
 _WORTH_A_VIEW = 0.02  # the share of the image that another baseline view must add, if nothing is in doubt
+_MOVED = 0.5  # of the threshold, for a label of shape; and of a change's peak, for an outline by shape
+_RIM_PX = 30
 _ZONE_MARGIN_PX = 2
 _HIDDEN = 1.1  # times the parallax of a baseline's point: what is this much nearer hides it
 
@@ -59,10 +61,7 @@ class Comparison:
         """The baseline as it would look from the view's place, in RGB. Black where it shows nothing."""
         if not self.shown:
             return np.zeros((*self.ignored.shape, 3), np.uint8)
-        image = np.zeros((*self.shown[0].shared.shape, 3), np.uint8)
-        for overlay in reversed(self.shown):
-            cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), overlay.vouched.view(np.uint8), image)
-        return _full_size(image, self.shown[0].view.shrink, self.ignored.shape)
+        return _full_size(_mosaic(self.shown), self.shown[0].view.shrink, self.ignored.shape)
 
 
 def compare(
@@ -95,7 +94,7 @@ def compare(
     ignored = _zones(view, baseline, poses)
     usable = view.valid if unseen is None else view.valid & ~stretched(np.asarray(unseen, bool), shape)
     look, relief = np.full(shape, np.inf, np.float32), np.full(shape, np.inf, np.float32)
-    judged, shown, regions = np.zeros(shape, bool), [], list[Region]()
+    judged, well_within, shown, regions = np.zeros(shape, bool), np.zeros(shape, bool), [], list[Region]()
 
     def worth_trying(index: int) -> bool:
         """Whether a baseline view might explain a change away, or shows much that no other has."""
@@ -107,15 +106,19 @@ def compare(
     most = _MOST_VIEWS + sum(each.vouches is not None for each in baseline)
     for overlay in islice(overlays(view, baseline, found, worth_trying), most):
         own = departure(overlay)
-        np.minimum(look, own.look, out=look, where=own.judged)
-        np.copyto(relief, own.shape, where=own.judged & (np.abs(own.shape) < np.abs(relief)))
+        # At the rim of a baseline view a mark passes for a shadow from outside, so any other view overrules it there.
+        inner = own.judged & narrowed(overlay.shared, _RIM_PX)
+        overrules, counts = inner & ~well_within, inner | (own.judged & ~well_within)
+        np.copyto(look, own.look, where=overrules | (counts & (own.look < look)))
+        np.copyto(relief, own.shape, where=overrules | (counts & (np.abs(own.shape) < np.abs(relief))))
+        well_within |= inner
         judged |= own.judged & usable
         shown.append(overlay)
         score = np.where(judged & ~ignored, cv2.magnitude(look, relief), np.float32(0))
         regions = list(find_regions(score, view, min_size_m))
 
     changes = replace(
-        Detections.join(_detections(regions, relief, view)),
+        Detections.join(_detections(regions, relief, judged & ~ignored, shown)),
         unseen=_full_size(view.valid & ~judged & ~ignored, view.shrink, size),
     )
     vouched = judged | ignored
@@ -136,6 +139,13 @@ def seen_share(baseline: Sequence[BaselineView], seen: Sequence[Mask]) -> float:
     return sum(int((own & each).sum()) for own, each in zip(wanted, seen, strict=True)) / max(
         sum(map(np.sum, wanted)), 1
     )
+
+
+def _mosaic(shown: Sequence[Overlay]) -> NDArray[np.uint8]:
+    image = np.zeros((*shown[0].shared.shape, 3), np.uint8)
+    for overlay in reversed(shown):
+        cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), overlay.vouched.view(np.uint8), image)
+    return image
 
 
 def _cells(values: NDArray) -> NDArray:
@@ -164,15 +174,21 @@ def _zones(view: Keyframe, baseline: Sequence[BaselineView], poses: Sequence[Pos
     return widened(ignored, _ZONE_MARGIN_PX)
 
 
-def _detections(regions: Sequence[Region], relief: Map, view: Keyframe) -> Iterator[Detections]:
-    for region in sorted(regions, key=lambda each: -each.peak):
+def _detections(regions: Sequence[Region], relief: Map, judged: Mask, shown: Sequence[Overlay]) -> Iterator[Detections]:
+    if not regions:
+        return
+    view = shown[0].view
+    images = to_rgb8(view.image), _mosaic(shown)
+    for found in sorted(regions, key=lambda each: -each.peak):
+        moved = float(np.median(relief[found.window][found.mask]))
+        label = 0 if abs(moved) < _MOVED else 1 if moved < 0 else 2
+        by_look = np.abs(relief[found.window][found.mask]).max() < _MOVED * found.peak
+        region = traced(found, *images, judged) if by_look else found
         outline, (rows, columns) = np.zeros(view.view_size[::-1], bool), region.window
         top, left = view.shrink * rows.start, view.shrink * columns.start
         mask = region.mask.repeat(view.shrink, axis=0).repeat(view.shrink, axis=1)
         outline[top : top + mask.shape[0], left : left + mask.shape[1]] = mask
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        moved = float(np.median(relief[region.window][region.mask]))
-        label = 0 if abs(moved) < 0.5 else 1 if moved < 0 else 2
         box = [left + x, top + y, left + x + width, top + y + height]
         score = region.peak / (1 + region.peak)
         yield Detections(np.array([box]), np.array([score]), np.array([label]), (CHANGE_LABELS[label],), (outline,))

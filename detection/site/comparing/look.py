@@ -10,6 +10,8 @@ from detection.site.comparing.overlay import Overlay
 _LINE_PX = 5
 _CONTRAST_GAIN, _CONTRAST_LOSS = 1.6, 4.0  # What focus and glare may do to fine contrast.
 _UNEVEN_SHADE = 0.2  # A shadow's depth varies along it by this share.
+_CABLE_PX = 21  # Anything narrower, with the depth that a matcher spreads around it, is no pit's rim.
+_ROUGH = 0.3  # Where edges are usually stronger than this, the shade of a stone mustn't drain a mark.
 _PIT_M, _IN_A_PIT = 0.01, 0.2  # In sunlight, a pit this deep is black.
 _STEP_GAIN = 6.0
 _SATURATION_CHANGE = 0.5
@@ -35,7 +37,9 @@ class Look:
         # Beside a part, its sides and its shade come and go with the light, so a departure counts half.
         beside = widened((boxes[:, 2:4].max(axis=1) > _OUTLINE_PX)[labels] & strong, _SHADE_PX)
         self.weight = np.where(beside, np.float32(0.5), np.float32(1))
-        self.weight[_pits(overlay)] = _IN_A_PIT
+        pits = _pits(overlay)
+        self.weight[pits] = _IN_A_PIT
+        self.outlets = ~shared | pits | (self.edges & (span > 2 * usual - _ROUGH))
         self.light = broad(self.ratio, shared, 2.0)
 
     def lines(self) -> Map:
@@ -59,10 +63,9 @@ class Look:
 
     def spots(self) -> dict[str, Map]:
         """Closed patches darker than all around them, and those that are brighter and too sharp for glare."""
-        outlets = ~self.shared | self.edges
         # A patch only in the ratio is one that the baseline had: a shadow or a glint that has gone.
         landscapes = smooth(self.ratio, 1), smooth(self.small, 1)
-        dark, bright = (np.minimum(*(basins(sign * each, outlets) for each in landscapes)) for sign in (1, -1))
+        dark, bright = (np.minimum(*(basins(sign * each, self.outlets) for each in landscapes)) for sign in (1, -1))
         dark -= _UNEVEN_SHADE * np.maximum(self.light - landscapes[0] - dark, 0)
         return {"dark": dark, "bright": np.minimum(bright, 1.5 * spread(bright, 5))}
 
@@ -90,7 +93,8 @@ class Look:
 
 def _pits(overlay: Overlay) -> Mask:
     """Tell, at half size, where the baseline has a closed hollow."""
-    depth_px = basins(halved(overlay.reference_px - overlay.flat_px), ~wholly(overlay.shared))
+    relief_px = cv2.morphologyEx(halved(overlay.reference_px - overlay.flat_px), cv2.MORPH_OPEN, square(_CABLE_PX))
+    depth_px = basins(relief_px, ~wholly(overlay.shared))
     parallax_px = halved(overlay.reference_px)
     depth_m = depth_px / parallax_px**2 * (overlay.view.camera.matrix[0, 0] * overlay.view.baseline_m)
     return widened(depth_m > _PIT_M, 2) & wholly(overlay.warp(overlay.reference.parallax_px > 0))

@@ -16,6 +16,7 @@ from stereo.calibration.bundle.model import Bundle
 from stereo.calibration.bundle.solver import adjust
 from stereo.calibration.evidence import Fault, SetAside
 from stereo.calibration.finding import remeasure
+from stereo.calibration.folding import unfolded
 from stereo.calibration.held_out import deal_folds, distinct_poses
 from stereo.calibration.lenses import LensFit, LensOptions, fit_lens, with_free_cameras
 from stereo.calibration.observations import Observations
@@ -82,7 +83,7 @@ def calibrate(
     loss = decisive(start.alone_px) if robust else least_squares
     if not flat_board:
         bundle = bundle.with_modes(supported_modes(bundle, forgiving(bundle.squared_errors)))
-    fit = adjust(bundle, loss)
+    fit = unfolded(adjust(bundle, loss), loss, cameras)
     rig = Rig(
         {name: fit.bundle.camera(index, like=cameras[index]) for index, name in enumerate(names)},
         camera_covariance(fit, deal_folds(poses, _COVARIANCE_FOLDS)),
@@ -118,7 +119,7 @@ def _fit_lenses(observations: Observations, points: Floats, options: LensOptions
     fits = []
     for name, views in zip(observations.names, usable, strict=True):
         fits.append(fit_lens(observations.pixels[name][views], points, observations.image_sizes[name], options))
-        refusals.check_tilts(fits[-1].bundle.rig_from_board, name)
+        refusals.check_tilts(fits[-1].adjustment.bundle.rig_from_board, name)
     return fits
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from stereo.calibration.board_shape import relief_modes
 from stereo.calibration.bundle.losses import LEAST_NOISE_PX, OUTLIER_SIGMAS, forgiving, noise_px
 from stereo.calibration.bundle.model import Bundle
-from stereo.calibration.bundle.solver import adjust
-from stereo.calibration.held_out import deal_folds, distinct_poses, held_out_errors
-from stereo.calibration.start.single_camera import FirstEstimate, first_estimate, pixels_from_unit
+from stereo.calibration.bundle.solver import Adjustment, adjust
+from stereo.calibration.folding import folds_in_image, unfolded
+from stereo.calibration.held_out import deal_folds, distinct_poses, linear_held_out_errors
+from stereo.calibration.start.single_camera import first_estimate, pixels_from_unit
 from stereo.calibration.views import most_varied
 from stereo.geometry import Camera
 from stereo.geometry.arrays import Floats
@@ -19,7 +20,7 @@ from stereo.support.errors import InputError
 
 _VIEWS_TO_START, _VIEWS_TO_CHOOSE = 16, 32
 _FOLDS = 4
-# In order of preference: a later model must predict held-out views this much better than the one that it displaces.
+# In order of preference: a model is passed over only if another predicts held-out views this much better.
 _PREFERENCE = ("brown", "fisheye", "rational")
 _CLEARLY_BETTER = 0.98
 
@@ -45,7 +46,7 @@ class LensOptions:
 @dataclass(frozen=True, eq=False)
 class LensFit:
     camera: Camera
-    bundle: Bundle
+    adjustment: Adjustment
     held_out_px: dict[str, float]
     """For each model that was tried against the others."""
 
@@ -55,15 +56,30 @@ def fit_lens(pixels: Floats, points: Floats, image_size: tuple[int, int], option
     pixels = pixels[most_varied(pixels, _VIEWS_TO_CHOOSE if options.lens == "auto" else _VIEWS_TO_START)]
     start = first_estimate(pixels, points[:, :2], image_size)
     if options.lens != "auto":
-        return _refine(start, options.lens, pixels, points, options)
-    # The board may bow here, so that its misfit doesn't drown the differences between lenses.
-    fits = {lens: _refine(start, lens, pixels, points, options, relief_modes(points)[0]) for lens in _PREFERENCE}
+        camera = _with_fixed_at_zero(start.camera(options.lens), options)
+        return _refine(camera, Bundle.of([camera], pixels[None], points, start.camera_from_board), options)
+    fits, modes = {}, relief_modes(points)[0]
+    for lens in ("brown", "fisheye"):
+        camera = _with_fixed_at_zero(start.camera(lens), options)
+        # The board may bow here, so that its misfit doesn't drown the differences between lenses.
+        bundle = Bundle.of([camera], pixels[None], points, start.camera_from_board).with_modes(modes)
+        fits[lens] = _refine(camera, bundle, options)
+    # A rational lens is a Brown one with three more terms, so it starts where that ended.
+    fits["rational"] = _refine(replace(fits["brown"].camera, lens="rational"), fits["brown"].adjustment.bundle, options)
     scores = _held_out_px(fits)
-    chosen = _PREFERENCE[0]
-    for lens in _PREFERENCE[1:]:
-        if scores[lens] + LEAST_NOISE_PX < _CLEARLY_BETTER * scores[chosen]:
-            chosen = lens
-    return replace(fits[chosen], held_out_px=scores)
+    return replace(fits[_choose(fits, scores)], held_out_px=scores)
+
+
+def _choose(fits: dict[str, LensFit], scores: dict[str, float]) -> str:
+    """Take the simplest of the lenses that predict about as well as the best, and of those one that doesn't fold."""
+    alike = [lens for lens in _PREFERENCE if _CLEARLY_BETTER * scores[lens] <= min(scores.values()) + LEAST_NOISE_PX]
+    return next((lens for lens in alike if not _must_fold(fits[lens])), alike[0])
+
+
+def _must_fold(fit: LensFit) -> bool:
+    if not folds_in_image(fit.camera):
+        return False
+    return folds_in_image(unfolded(fit.adjustment, forgiving, [fit.camera]).bundle.camera(0, like=fit.camera))
 
 
 def with_free_cameras(bundle: Bundle, cameras: Sequence[Camera], options: LensOptions) -> Bundle:
@@ -82,32 +98,33 @@ def with_free_cameras(bundle: Bundle, cameras: Sequence[Camera], options: LensOp
     return replace(bundle, free=free, lens_spread=spread, expected_lens=np.zeros_like(spread))
 
 
-def _refine(
-    start: FirstEstimate, lens: str, pixels: Floats, points: Floats, options: LensOptions, modes: Floats | None = None
-) -> LensFit:
-    camera = start.camera(lens)
-    estimated = [name not in options.fixed for name in COEFFICIENT_SLOTS[lens]]
-    camera = replace(camera, distortion=camera.distortion * estimated)
-    bundle = with_free_cameras(Bundle.of([camera], pixels[None], points, start.camera_from_board), [camera], options)
+def _with_fixed_at_zero(camera: Camera, options: LensOptions) -> Camera:
+    estimated = [name not in options.fixed for name in COEFFICIENT_SLOTS[camera.lens]]
+    return camera if all(estimated) else replace(camera, distortion=camera.distortion * estimated)
+
+
+def _refine(camera: Camera, bundle: Bundle, options: LensOptions) -> LensFit:
+    bundle = with_free_cameras(bundle, [camera], options)
     # One camera's views may say little of its principal point. The final fit does without this prior.
     to_pixels = pixels_from_unit(camera.image_size)
     bundle.expected_lens[0, [CX, CY]], bundle.lens_spread[0, [CX, CY]] = to_pixels[:2, 2], 0.05 * to_pixels[0, 0]
-    if modes is not None:
-        bundle = bundle.with_modes(modes)
-    bundle = adjust(bundle, forgiving, tolerance=0.5 * len(pixels), max_steps=40).bundle
-    return LensFit(bundle.camera(0, like=camera), bundle, {})
+    fit = adjust(bundle, forgiving, tolerance=0.5 * len(bundle.rig_from_board), max_steps=40)
+    return LensFit(fit.bundle.camera(0, like=camera), fit, {})
 
 
 def _held_out_px(fits: dict[str, LensFit]) -> dict[str, float]:
     """Score every model on the same folds, with outliers capped alike."""
-    closest = min(fits.values(), key=lambda fit: float(noise_px(fit.bundle.squared_errors.ravel()))).bundle
+    noises = {
+        fit.adjustment.bundle: float(noise_px(fit.adjustment.bundle.squared_errors.ravel())) for fit in fits.values()
+    }
+    closest = min(noises, key=noises.__getitem__)
     folds = deal_folds(distinct_poses(closest), _FOLDS)
-    cap = (2 * OUTLIER_SIGMAS * noise_px(closest.squared_errors.ravel())) ** 2
+    cap = (2 * OUTLIER_SIGMAS * noises[closest]) ** 2
     seen = ~np.isnan(closest.squared_errors)
     scores = {}
     for lens, fit in fits.items():
-        errors = held_out_errors(fit.bundle, forgiving, folds)
-        errors[0][~within_field(fit.camera, fit.bundle, 0)] = np.inf
+        errors = linear_held_out_errors(fit.adjustment, folds)
+        errors[0][~within_field(fit.camera, fit.adjustment.bundle, 0)] = np.inf
         scores[lens] = float(np.sqrt(np.fmin(errors, cap)[seen].mean()))
     return scores
 

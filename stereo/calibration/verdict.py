@@ -9,6 +9,7 @@ import numpy as np
 from stereo.calibration.boards import Board
 from stereo.calibration.coverage import blind_cells, coverage_grid, empty_regions
 from stereo.calibration.evidence import Evidence
+from stereo.calibration.folding import folds_in_image
 from stereo.calibration.held_out import deal_folds, held_out_errors
 from stereo.calibration.refusals import TILT_THE_BOARD, tilt_spread_deg
 from stereo.geometry import Rig, position_covariance
@@ -176,8 +177,7 @@ def _notes(calibration: Evidence) -> Iterator[str]:
         if rig[name].camera_from_rig.rotation[1, 1] < -0.7:
             yield f"Camera {name!r} is upside down relative to {rig.names[0]!r}."
     for name, camera in rig.items():
-        corners = np.multiply([[0, 0], [0, 1], [1, 0], [1, 1]], camera.image_size)
-        if camera.lens != "fisheye" and np.isnan(camera.unproject(corners)).any():
+        if camera.lens != "fisheye" and folds_in_image(camera):
             yield f"The lens model of camera {name!r} ends short of the image's corners, which will get no depth."
         if views := [view for camera, view in calibration.reordered if camera == name]:
             yield f"Camera {name!r}: corner order repaired in {_some(views)}."

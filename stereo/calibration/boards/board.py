@@ -19,6 +19,7 @@ from stereo.support.errors import InputError
 
 MAX_POINTS_A_SIDE = 200
 MIN_POINTS = 4
+_PLAUSIBLE_BIAS_PX, _PLAUSIBLE_BIAS_MEDIANS = 1.0, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,12 @@ class Sighting:
     def _corrected(self, fit_projection: Callable[[Floats, Floats], Projection]) -> Floats:
         seen = ~np.isnan(self.raw_pixels[:, 0])
         plane_m, pixels = self.board.points_m[seen, :2], self.raw_pixels.copy()
-        pixels[seen] -= self.board.bias_px(fit_projection(plane_m, pixels[seen]), plane_m, self.reach_m[seen])
+        bias = self.board.bias_px(fit_projection(plane_m, pixels[seen]), plane_m, self.reach_m[seen])
+        # At a fisheye's rim a fitted map may fold, and it then tells nothing of the bias there.
+        sizes = np.hypot(*bias.T)
+        if (sizes > _PLAUSIBLE_BIAS_PX).any():
+            bias[sizes > max(_PLAUSIBLE_BIAS_PX, _PLAUSIBLE_BIAS_MEDIANS * np.nanmedian(sizes))] = 0
+        pixels[seen] -= bias
         return pixels
 
 

@@ -1,4 +1,4 @@
-"""The two loops over every observation: residuals, and the normal equations from analytic Jacobians."""
+"""The loops over every observation and view: residuals, and the normal equations from analytic Jacobians."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -156,3 +156,28 @@ def _scatter(gram: Floats, column_of: NDArray[np.intp], own: Floats, coupling: F
         for other, other_column in enumerate(column_of):
             if other_column >= 0:
                 shared[column, other_column] += gram[6 + index, 6 + other]
+
+
+@fused_kernel
+def eliminate_poses(own: Floats, coupling: Floats, damping: float) -> Floats:
+    """Solve each view's positive definite (6, 6) block, damped, for its (6, G) coupling."""
+    solved, block = coupling.copy(), np.empty((6, 6))
+    for view in range(len(own)):
+        sides = solved[view]
+        for row in range(6):
+            for column in range(6):
+                block[row, column] = own[view, row, column]
+            # The small terms keep a pose still where nothing holds it: an unseen view, or the turn of a lone point.
+            block[row, row] = block[row, row] * (1 + damping + 1e-13) + 1e-20
+        for pivot in range(6):
+            for row in range(6):
+                if row != pivot:
+                    factor = block[row, pivot] / block[pivot, pivot]
+                    for column in range(pivot, 6):
+                        block[row, column] -= factor * block[pivot, column]
+                    for column in range(sides.shape[1]):
+                        sides[row, column] -= factor * sides[pivot, column]
+        for row in range(6):
+            for column in range(sides.shape[1]):
+                sides[row, column] /= block[row, row]
+    return solved

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from stereo.calibration.bundle.kernels import eliminate_poses
 from stereo.geometry.arrays import Floats
 
 
@@ -38,7 +39,7 @@ class NormalEquations:
     def step(self, damping: float) -> Step:
         eliminated = self._eliminated(damping)
         whole = self.shared.sum(axis=0) + self.prior
-        through_poses = np.tensordot(self.coupling, eliminated, axes=([0, 1], [0, 1]))
+        through_poses = _summed_products(self.coupling, eliminated)
         reduced = whole - through_poses + np.diag(damping * np.diag(whole))
         shared = -invert(reduced[:-1, :-1]) @ reduced[:-1, -1]
         gain = through_poses[-1, -1] - shared @ reduced[:-1, -1]
@@ -48,14 +49,19 @@ class NormalEquations:
         """Give what each fold's views say of the shared parameters, their poses eliminated: (folds, G + 1, G + 1)."""
         eliminated = self._eliminated(0.0)
         members = [self.folds == fold for fold in range(len(self.shared))]
-        return self.shared - [
-            np.tensordot(self.coupling[views], eliminated[views], axes=([0, 1], [0, 1])) for views in members
-        ]
+        return self.shared - [_summed_products(self.coupling[views], eliminated[views]) for views in members]
+
+    def followed_by_poses(self, shared: Floats) -> Floats:
+        """Give the (views, 6) steps that best suit a step of the shared parameters: (G,), or (views, G) for one each."""
+        eliminated = self._eliminated(0.0)
+        return -(eliminated[..., :-1] @ shared[..., None])[..., 0] - eliminated[..., -1]
 
     def _eliminated(self, damping: float) -> Floats:
-        # The small terms keep a pose still where nothing holds it: an unseen view, or the turn of a lone point.
-        damped = self.own * (1 + (damping + 1e-13) * np.eye(6)) + 1e-20 * np.eye(6)
-        return np.linalg.inv(damped) @ self.coupling
+        return eliminate_poses(self.own, self.coupling, damping)
+
+
+def _summed_products(first: Floats, second: Floats) -> Floats:
+    return first.reshape(-1, first.shape[2]).T @ second.reshape(-1, second.shape[2])
 
 
 def invert(information: Floats) -> Floats:

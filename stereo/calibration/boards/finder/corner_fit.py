@@ -38,6 +38,8 @@ MAX_REACH_PX = 64.0
 MIN_BLUR_PX, SHARPENED_BLUR_PX, MAX_BLUR_PX = 1.6, 5.0, 9.0
 """Blur is the half-width of the whole step, about three standard deviations. A sharper one would follow pixel phase."""
 CLEAN_RINGING, SHARPENED_RINGING = 0.005, 0.025
+SMOOTH_STEPS, ALIASED_STEPS, ALIASED_BLUR_PX = 0.33, 0.25, 3.0
+"""How alike neighbouring steps across an edge are. At a quarter, nothing but the pixels' own area blurs it."""
 HALO_PX = 5
 MARGIN_PX = 2.0
 MAX_MISFIT = 0.6
@@ -101,9 +103,10 @@ def _least_blur(pyramid: Pyramid, cells: Lattice, clear: float) -> float:
 
     A camera's sharpening makes an edge's steepest part follow the pixel grid. A model wide enough to take in the halo
     finds the edge's centroid, which sharpening leaves in place. On clean edges it would only take in more noise.
+    An edge that is sharper than a pixel, as in a small or shrunk image, follows the grid too.
     """
     # Across a clean edge the grey only rises, so steps a few pixels apart never have opposite signs on average.
-    steps, energy, two_apart, three_apart = np.empty(2 * HALO_PX), 1.0, 0.0, 0.0
+    steps, energy, one_apart, two_apart, three_apart = np.empty(2 * HALO_PX), 1.0, 1.0, 0.0, 0.0
     for index in range(0, len(cells), len(cells) // 24 + 1):
         cell = cells[index]
         for along, across in ((cell[ALONG], cell[DOWN]), (cell[DOWN], cell[ALONG])):
@@ -116,11 +119,13 @@ def _least_blur(pyramid: Pyramid, cells: Lattice, clear: float) -> float:
                         pyramid[0], first + unit * step
                     )
                     energy += steps[step] ** 2
+                    one_apart += steps[step] * steps[step - 1] if step >= 1 else 0.0
                     two_apart += steps[step] * steps[step - 2] if step >= 2 else 0.0
                     three_apart += steps[step] * steps[step - 3] if step >= 3 else 0.0
     ringing = -min(two_apart, three_apart) / energy
     sharpened = min(max((ringing - CLEAN_RINGING) / (SHARPENED_RINGING - CLEAN_RINGING), 0.0), 1.0)
-    return MIN_BLUR_PX + sharpened * (SHARPENED_BLUR_PX - MIN_BLUR_PX)
+    aliased = min(max((one_apart / energy - SMOOTH_STEPS) / (ALIASED_STEPS - SMOOTH_STEPS), 0.0), 1.0)
+    return MIN_BLUR_PX + max(sharpened * (SHARPENED_BLUR_PX - MIN_BLUR_PX), aliased * (ALIASED_BLUR_PX - MIN_BLUR_PX))
 
 
 @fast_math_kernel

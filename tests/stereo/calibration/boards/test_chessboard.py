@@ -129,3 +129,9 @@ def test_nothing_is_found_in_noise(shape, mean, noise):
 def test_an_array_that_is_no_image_is_refused(image):
     with pytest.raises(InputError, match="grey or RGB"):
         BOARD.detect(image)
+
+
+def test_edges_sharper_than_a_pixel_do_not_follow_the_pixel_grid(photograph, error_px):
+    board = Chessboard((6, 4), 0.025)
+    image, truth = photograph(board, tilt=(0.05, 0.05), roll=0.01, blur_px=0.05, noise=0.5)
+    assert error_px(board, board.detect(image), truth) < 0.03

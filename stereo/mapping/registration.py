@@ -140,9 +140,8 @@ def refine(view: Keyframe, reference: Keyframe, guess: Pose, reach_px: int = REA
     covariance = fit.covariance(regions[alike])
     # No rigid pose fits a bent view everywhere, so wherever it is used it may be off by as much as the bend.
     bent = landed + bend.at(landed[:, :2], view.camera.image_size)
-    shifts_m = (view.points_in_camera(bent) - view.points_in_camera(landed))[
-        landed[:, 2] >= np.median(landed[:, 2]) / 2
-    ]
+    near = landed[:, 2] >= np.median(landed[:, 2]) / 2
+    shifts_m = view.points_in_camera(bent[near]) - view.points_in_camera(landed[near])
     covariance[3:, 3:] += shifts_m.T @ shifts_m / len(shifts_m)
     between = PoseEstimate(Pose.from_matrix(fit.second_from_first), covariance)
     estimate = PoseEstimate.exact(to_reference.inverse()) @ between.inverse() @ PoseEstimate.exact(to_view)

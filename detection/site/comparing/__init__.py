@@ -1,7 +1,8 @@
 """Comparing a view with an asset's baseline."""
 
 from detection.site.comparing.baseline import BaselineView
-from detection.site.comparing.comparison import CHANGE_LABELS, Comparison, compare, seen_share
+from detection.site.comparing.comparison import CHANGE_LABELS, Comparison, compare
+from detection.site.comparing.coverage import seen_share
 from detection.site.comparing.lining_up import Alignment, line_up
 from detection.site.comparing.zones import accept, learn_zones
 

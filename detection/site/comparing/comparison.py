@@ -11,28 +11,26 @@ from numpy.typing import NDArray
 
 from detection.detections import Detections
 from detection.site.comparing.baseline import BaselineView
+from detection.site.comparing.coverage import CELL_PX, cells, covered
 from detection.site.comparing.cues import departure
 from detection.site.comparing.lining_up import Alignment, line_up, overlays
 from detection.site.comparing.maps import Map, Mask, narrowed, stretched, widened
-from detection.site.comparing.overlay import LEAST_RESOLUTION, Overlay
+from detection.site.comparing.overlay import Overlay
 from detection.site.comparing.regions import Region, find_regions, traced
 from stereo.depth import DepthMap
 from stereo.formats.images import to_rgb8
 from stereo.geometry import Pose
 from stereo.mapping import Keyframe, PoseEstimate
 from stereo.mapping.bends import Bend
-from stereo.mapping.keyframes import transfer
 
 CHANGE_LABELS = ("change", "hollow", "bulge")
 MIN_SIZE_M = 0.005
-COVERAGE_STEP_PX = 8
 
 _MOST_VIEWS = 6
 _WORTH_A_VIEW = 0.02  # the share of the image that another baseline view must add, if nothing is in doubt
 _MOVED = 0.5  # of the threshold, for a label of shape; and of a change's peak, for an outline by shape
 _RIM_PX = 30
 _ZONE_MARGIN_PX = 2
-_HIDDEN = 1.1  # times the parallax of a baseline's point: what is this much nearer hides it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,58 +85,58 @@ def compare(
     if not isinstance(found, Alignment):
         refusal = f"The view can't be lined up with the baseline. {found.refusal}"
         changes = replace(Detections.empty(), refusal=refusal, unseen=np.ones(size, bool))
-        seen = tuple(np.zeros_like(_cells(each.keyframe.valid)) for each in baseline)
+        seen = tuple(np.zeros_like(cells(each.keyframe.valid)) for each in baseline)
         return Comparison(changes=changes, alignment=None, seen=seen, ignored=np.zeros(size, bool))
 
     poses = [each.asset_from_rig.pose.inverse() @ found.asset_from_rig.pose for each in baseline]
     ignored = _zones(view, baseline, poses)
     usable = view.valid if unseen is None else view.valid & ~stretched(np.asarray(unseen, bool), shape)
-    look, relief = np.full(shape, np.inf, np.float32), np.full(shape, np.inf, np.float32)
-    judged, well_within, shown, regions = np.zeros(shape, bool), np.zeros(shape, bool), [], list[Region]()
+    verdict, shown, regions = _Verdict(shape), [], list[Region]()
 
     def worth_trying(index: int) -> bool:
         """Whether a baseline view might explain a change away, or shows much that no other has."""
-        covered = _covered(view, baseline[index].keyframe, poses[index], baseline[index].vouches)
-        fresh = np.count_nonzero(covered & ~_cells(judged) & _cells(narrowed(usable, COVERAGE_STEP_PX)))
-        doubted = any(stretched(covered, shape)[each.window][each.mask].any() for each in regions)
-        return doubted or bool(fresh > min(_WORTH_A_VIEW * covered.size, np.count_nonzero(covered) / 4))
+        shows = covered(view, baseline[index].keyframe, poses[index], baseline[index].vouches)
+        fresh = np.count_nonzero(shows & cells(narrowed(usable, CELL_PX) & ~verdict.judged))
+        doubted = any(stretched(shows, shape)[each.window][each.mask].any() for each in regions)
+        return doubted or bool(fresh > min(_WORTH_A_VIEW * shows.size, np.count_nonzero(shows) / 4))
 
     most = _MOST_VIEWS + sum(each.vouches is not None for each in baseline)
     for overlay in islice(overlays(view, baseline, found, worth_trying), most):
-        own = departure(overlay)
-        # At the rim of a baseline view a mark passes for a shadow from outside, so any other view overrules it there.
-        inner = own.judged & narrowed(overlay.shared, _RIM_PX)
-        overrules, counts = inner & ~well_within, inner | (own.judged & ~well_within)
-        np.copyto(look, own.look, where=overrules | (counts & (own.look < look)))
-        np.copyto(relief, own.shape, where=overrules | (counts & (np.abs(own.shape) < np.abs(relief))))
-        well_within |= inner
-        judged |= own.judged & usable
+        verdict.hear(overlay)
         shown.append(overlay)
-        score = np.where(judged & ~ignored, cv2.magnitude(look, relief), np.float32(0))
+        score = np.where(verdict.judged & usable & ~ignored, cv2.magnitude(verdict.look, verdict.shape), np.float32(0))
         regions = list(find_regions(score, view, min_size_m))
 
+    judged = verdict.judged & usable
     changes = replace(
-        Detections.join(_detections(regions, relief, judged & ~ignored, shown)),
+        Detections.join(_detections(regions, verdict.shape, judged & ~ignored, shown)),
         unseen=_full_size(view.valid & ~judged & ~ignored, view.shrink, size),
     )
     vouched = judged | ignored
     seen = tuple(
-        _covered(each.keyframe, view, pose.inverse(), vouched) for each, pose in zip(baseline, poses, strict=True)
+        covered(each.keyframe, view, pose.inverse(), vouched) for each, pose in zip(baseline, poses, strict=True)
     )
     return Comparison(
         changes=changes, alignment=found, seen=seen, ignored=_full_size(ignored, view.shrink, size), shown=tuple(shown)
     )
 
 
-def seen_share(baseline: Sequence[BaselineView], seen: Sequence[Mask]) -> float:
-    """Give the share of a baseline that was seen, from `Comparison.seen`, or from several views' joined by |."""
-    wanted = [
-        _cells(narrowed(each.keyframe.valid, COVERAGE_STEP_PX) & (True if each.vouches is None else each.vouches))
-        for each in baseline
-    ]
-    return sum(int((own & each).sum()) for own, each in zip(wanted, seen, strict=True)) / max(
-        sum(map(np.sum, wanted)), 1
-    )
+class _Verdict:
+    """Each pixel's least departure from the baseline views so far."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.look, self.shape = np.full(shape, np.inf, np.float32), np.full(shape, np.inf, np.float32)
+        self.judged, self._well_within = np.zeros(shape, bool), np.zeros(shape, bool)
+
+    def hear(self, overlay: Overlay) -> None:
+        own = departure(overlay)
+        # At the rim of a baseline view a mark passes for a shadow from outside, so any other view overrules it there.
+        inner = own.judged & narrowed(overlay.shared, _RIM_PX)
+        overrules, counts = inner & ~self._well_within, inner | (own.judged & ~self._well_within)
+        np.copyto(self.look, own.look, where=overrules | (counts & (own.look < self.look)))
+        np.copyto(self.shape, own.shape, where=overrules | (counts & (np.abs(own.shape) < np.abs(self.shape))))
+        self._well_within |= inner
+        self.judged |= own.judged
 
 
 def _mosaic(shown: Sequence[Overlay]) -> NDArray[np.uint8]:
@@ -146,23 +144,6 @@ def _mosaic(shown: Sequence[Overlay]) -> NDArray[np.uint8]:
     for overlay in reversed(shown):
         cv2.copyTo(overlay.warp(to_rgb8(overlay.reference.image)), overlay.vouched.view(np.uint8), image)
     return image
-
-
-def _cells(values: NDArray) -> NDArray:
-    return values[COVERAGE_STEP_PX // 2 :: COVERAGE_STEP_PX, COVERAGE_STEP_PX // 2 :: COVERAGE_STEP_PX]
-
-
-def _covered(own: Keyframe, other: Keyframe, other_from_own: Pose, where: Mask | None = None) -> Mask:
-    """Tell which cells of one view another shows: in its frame, not hidden, and finely enough."""
-    parallax_px = _cells(own.surface_px)
-    rows, columns = COVERAGE_STEP_PX * np.indices(parallax_px.shape).reshape(2, -1) + COVERAGE_STEP_PX // 2
-    landed = transfer(own.transfer_to(other, other_from_own), np.column_stack([columns, rows, parallax_px.ravel()]))
-    fine = landed[:, 2] / other.baseline_m > LEAST_RESOLUTION * parallax_px.ravel() / own.baseline_m
-    inside = other.camera.sees(landed[:, :2].round()) & fine
-    x, y = landed[inside, :2].round().astype(int).T
-    hidden = other.parallax_px[y, x] > _HIDDEN * landed[inside, 2] + 1
-    inside[inside] = (other.valid if where is None else where)[y, x] & ~hidden
-    return inside.reshape(parallax_px.shape) & _cells(own.valid)
 
 
 def _zones(view: Keyframe, baseline: Sequence[BaselineView], poses: Sequence[Pose]) -> Mask:

@@ -21,18 +21,20 @@ from detection.site.comparing.relief import Relief
 class Bar(NamedTuple):
     floor: float
     """In natural logarithms of brightness; for shape, in pixels of parallax."""
+    ceiling: float
+    """The most that the threshold may rise to, or a change that fills the view would hide itself."""
     times_usual: float = 4.5
 
 
 BARS = {
-    "lines": Bar(0.055),
-    "vanished": Bar(0.19),
-    "dark": Bar(0.03),
-    "bright": Bar(0.075),
-    "deep": Bar(0.48),
-    "colour": Bar(0.06, 6.5),
-    "dents": Bar(0.045, 2.4),  # Its noise is the sensor's, whose peaks are all much alike.
-    "parts": Bar(0.17, 3.0),
+    "lines": Bar(0.055, 0.12),
+    "vanished": Bar(0.19, 0.19),
+    "dark": Bar(0.03, 0.35),
+    "bright": Bar(0.075, 0.45),
+    "deep": Bar(0.48, 0.65),
+    "colour": Bar(0.06, 0.2, 6.5),
+    "dents": Bar(0.045, 0.4, 2.4),  # Its noise is the sensor's, whose peaks are all much alike.
+    "parts": Bar(0.17, 0.3, 3.0),
 }
 _TILES = (12, 9)
 _USUAL_PERCENTILE = 75  # of the tiles' peaks: changes may fill a quarter of the view before they raise the bar
@@ -88,4 +90,5 @@ def threshold(name: str, excess: Map, where: Mask) -> float:
     peaks = by_tile(excess)[by_tile(where)]
     # In a small overlap, one change would be most of what there is.
     usual = np.percentile(np.pad(peaks, (0, max(across * down // 4 - len(peaks), 0))), _USUAL_PERCENTILE)
-    return max(BARS[name].floor, BARS[name].times_usual * float(usual))
+    bar = BARS[name]
+    return float(np.clip(bar.times_usual * usual, bar.floor, bar.ceiling))

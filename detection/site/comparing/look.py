@@ -7,16 +7,19 @@ from detection.site.comparing.light import basins, brightness, broad, hues
 from detection.site.comparing.maps import Map, Mask, halved, smooth, spread, square, wholly, widened
 from detection.site.comparing.overlay import Overlay
 
+# Brightness is in natural logarithms. Pixels are those of the map that each cue works on.
 _LINE_PX = 5
 _CONTRAST_GAIN, _CONTRAST_LOSS = 1.6, 4.0  # What focus and glare may do to fine contrast.
-_UNEVEN_SHADE = 0.2  # A shadow's depth varies along it by this share.
-_CABLE_PX = 21  # Anything narrower, with the depth that a matcher spreads around it, is no pit's rim.
-_ROUGH = 0.3  # Where edges are usually stronger than this, the shade of a stone mustn't drain a mark.
-_PIT_M, _IN_A_PIT = 0.01, 0.2  # In sunlight, a pit this deep is black.
-_STEP_GAIN = 6.0
-_SATURATION_CHANGE = 0.5
-_LEAST_EDGE, _EDGE_OVER_USUAL = 0.15, 2.5
+_STEP_GAIN = 6.0  # How much darker than its edge the side of a step may become.
+_SATURATION_CHANGE = 0.5  # The share of a colour that glare or shade may add or take.
+
+_LEAST_EDGE, _EDGE_OVER_USUAL = 0.15, 2.5  # An edge stands out from the scene's own texture.
 _OUTLINE_EDGE, _OUTLINE_PX, _SHADE_PX = 0.5, 14, 4  # A part's outline is strong and long, and shade lies near it.
+_ROUGH = 0.3  # Where edges are usually stronger than this, the shade of a stone mustn't drain a mark.
+_UNEVEN_SHADE = 0.2  # A shadow's depth varies along it by this share.
+
+_PIT_M, _IN_A_PIT = 0.01, 0.2  # In sunlight a pit this deep is black, so a departure in it counts little.
+_CABLE_PX = 21  # Anything narrower, with the depth that a matcher spreads around it, is no pit's rim.
 
 
 class Look:
@@ -72,10 +75,8 @@ class Look:
     def deep(self) -> Map:
         """Brightness beyond any that the baseline has nearby."""
         lit = self.small - self.light
-        excess = basins(
-            -smooth(cv2.medianBlur(np.maximum(np.maximum(self.low - lit, lit - self.high), 0), 3), 0.5), ~self.shared
-        )
-        return self.weight * excess
+        excess = np.maximum(np.maximum(self.low - lit, lit - self.high), 0)
+        return self.weight * basins(-smooth(cv2.medianBlur(excess, 3), 0.5), ~self.shared)
 
     def colour(self) -> Map:
         """A hue that the baseline doesn't have nearby, however pale or deep glare and shade make it."""

@@ -15,7 +15,7 @@ _OF_PEAK = 0.15  # A strong change's blurred fringe is no part of it.
 _GAP_PX = 4  # Pieces up to twice as far apart are one change.
 _REACH_PX, _VEIL_LEVELS = 10, 40
 _OF_CONTRAST, _OVER_AROUND, _LEAST_TRACED = 0.35, 1.5, 0.2
-_LEAST_SIDE_PX, _LEAST_PIXELS = 5, 5
+_LEAST_SIDE_PX, _LEAST_PIXELS = 5, 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,14 @@ def test_shadow_and_glare_are_no_change(light):
     assert found.changes.unseen[200, 300] == (light == "glare")
 
 
+@pytest.mark.parametrize("level", [40, 150])
+def test_a_sheet_over_a_third_of_the_view_does_not_hide_itself(level):
+    image = unchanged().image.copy()
+    image[60:400, 170:470] = level
+    found = compare(replace(unchanged(), image=image), baseline(), alignment=line_up(unchanged(), baseline()))
+    assert np.any(found.changes.outlines, axis=0)[60:400, 170:470].mean() > 0.05
+
+
 def test_changes_are_outlined():
     view, boxes = damaged()
     changes = compare(view, baseline()).changes

@@ -1,4 +1,4 @@
-"""What a sample of the photos settles: whether they are of one kind, whether they turn, and the space of cells."""
+"""Describing photos, and what the descriptions tell: the space of cells, and which photos are alike or turned."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +24,9 @@ _WHITENING = 0.25
 _MAX_FITTED_CELLS = 30_000
 _SAME_KIND_COSINE = 0.75
 _LEAST_KIND_SHARE = 0.15
+_SAME_PART_COSINE = 0.45
+_MAX_LOOK_ALIKES = 6
+"""More than these are a kind of part, which a photo may fairly be compared with."""
 _TURNED_PHOTOS = 6
 _TURNED_SIDE_CELLS = 24
 _LEAST_HELPED_SHARE = 0.3
@@ -59,6 +62,24 @@ class Space(NamedTuple):
 
     def project(self, cells: Cells) -> Cells:
         return (cells - self.mean) @ self.axes
+
+
+class LookAlikes:
+    """Finds the photos that probably show the same part as another, though in other light or from another place.
+
+    They would vouch for its scuffs and stains, which nothing will do for a new part's.
+    """
+
+    def __init__(self, means: NDArray[np.float32]) -> None:
+        """Take each photo's mean description."""
+        peculiar = (means - means.mean(axis=0)) / (means.std(axis=0) + 1e-6)
+        self._peculiar = peculiar / (np.linalg.norm(peculiar, axis=1, keepdims=True) + 1e-6)
+        self._most = min(_MAX_LOOK_ALIKES, len(means) // 8)
+
+    def of(self, photo: int) -> NDArray[np.intp]:
+        likeness = self._peculiar @ self._peculiar[photo]
+        likest = np.argsort(-likeness)[: 1 + self._most]
+        return likest[likeness[likest] >= _SAME_PART_COSINE]
 
 
 def refuse_mixed_kinds(paths: Sequence[Path], descriptions: Sequence[Description]) -> None:

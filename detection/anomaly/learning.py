@@ -14,7 +14,7 @@ from detection.anomaly.photos import Photos, find_photos
 from detection.anomaly.remembering import Memories
 from detection.anomaly.threshold import choose_threshold, find_suspects, views_needed
 from detection.card import ANOMALY, CELL_PX, MAX_CELLS, MAX_TILE_CELLS, GoodPhotos, ModelCard
-from detection.inference.anomalies import box_score
+from detection.inference.anomalies import box_score, image_score
 from detection.models.files import MODEL_NAME, save_model
 from detection.models.good_photos import GoodPhotosNetwork, Memory, pretrained_describer
 from stereo.capture.bit_depth import check_bit_depth
@@ -31,6 +31,9 @@ _LARGE_SCALE = 0.5
 _MOST_CELLS_UNASKED = 5120
 _LEAST_CELLS = 16
 _LEAST_SPREAD = 0.03
+_MOBILENET_SAY = 0.6
+_MOBILENET_HALF_SAY_PHOTOS = 32
+"""Its descriptions change more with a part's pose, so it needs more photos to have seen them all."""
 _NAMED_SUSPECTS = 10
 
 
@@ -88,7 +91,8 @@ def _network_weights(peaks: NDArray[np.float32]) -> NDArray[np.float32]:
         peaks: (photos, 2).
     """
     low, usual, high = np.quantile(peaks, [0.1, 0.5, 0.9], axis=0)
-    return np.asarray(1 / np.maximum(high - low, _LEAST_SPREAD * usual + 1e-6), np.float32)
+    trust = np.array([1, _MOBILENET_SAY * len(peaks) / (len(peaks) + _MOBILENET_HALF_SAY_PHOTOS)])
+    return np.asarray(trust / np.maximum(high - low, _LEAST_SPREAD * usual + 1e-6), np.float32)
 
 
 def learn(
@@ -129,7 +133,7 @@ def learn(
         held_out = sorted(memories.held_out(), key=lambda one: one.photo)
         say = _network_weights(np.array([one.cells.max(axis=1) for one in held_out if not one.varied]))
         scores, varied = (
-            np.array([(say @ one.cells).max() for one in held_out if one.varied == kind]) for kind in (False, True)
+            np.array([image_score(say @ one.cells) for one in held_out if one.varied == kind]) for kind in (False, True)
         )
         suspect = find_suspects(scores)
         views = max(2, len(np.unique(photos.groups[~suspect])))

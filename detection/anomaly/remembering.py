@@ -1,12 +1,13 @@
 """Memories of sound cells, and how far photos lie from a memory that was made without them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.anomaly.describing import Description, Space, describe, refuse_mixed_kinds, shows_any_way_up
+from detection.anomaly.describing import Description, LookAlikes, Space, describe, refuse_mixed_kinds, shows_any_way_up
 from detection.anomaly.photos import Photos
 from detection.anomaly.selection import Cells, Pool, farthest_points, nearest_distances
 from detection.anomaly.variations import ROLL_DEG, vary
@@ -45,7 +46,7 @@ class Memories:
         self._folds = photos.folds
         self._pools = [[Pool(round(_POOL_SHARE * self._size)) for _ in range(2)] for _ in np.unique(self._folds)]
         self._kept: dict[int, list[NDArray[np.float16]]] = {}
-        self._kept_varied: list[tuple[int, list[NDArray[np.float16]]]] = []
+        self._kept_varied: dict[int, list[list[NDArray[np.float16]]]] = defaultdict(list)
         self._random = np.random.default_rng(0)
 
         # One photo of each group comes before the second of any, so that the first few are a fair sample.
@@ -59,6 +60,7 @@ class Memories:
             refuse_mixed_kinds([photos.paths[photo] for photo in sample], described)
         self.any_way_up = shows_any_way_up(describer, canvases[: photos.views])
         self.spaces = [Space.fit(parts) for parts in zip(*described, strict=True)]
+        self._means = np.zeros((len(order), self.spaces[0].axes.shape[1]), np.float32)
         self._gather(dict(zip(sample, described, strict=True)))
 
     def _canvas(self, photo: int) -> NDArray[np.uint8]:
@@ -76,6 +78,7 @@ class Memories:
         for photo in progress(self._order, "Learning"):
             description = described.pop(photo, None) or describe(self._describer, self._canvas(photo))
             parts = self._pool(photo, self._projected(description))
+            self._means[photo] = parts[0].mean(axis=0, dtype=np.float32)
             if len(self._kept) * self._cells < _KEPT_CELLS:
                 self._kept[photo] = parts
         count = min(_VARIATIONS, -(-_VARIED_CELLS // self._cells))
@@ -83,24 +86,31 @@ class Memories:
             canvas, covered = vary(self._canvas(photo), self._random, 180 if self.any_way_up else ROLL_DEG)
             if covered.any():
                 parts = self._projected([cells[covered] for cells in describe(self._describer, canvas)])
-                self._kept_varied.append((photo, self._pool(photo, parts)))
+                self._kept_varied[photo].append(self._pool(photo, parts))
+
+    def _select(self, left_out: NDArray[np.bool_]) -> Iterator[tuple[Cells, NDArray[np.intp]]]:
+        for pools in zip(*self._pools, strict=True):
+            cells, photos = map(np.concatenate, zip(*map(Pool.thinned, pools), strict=True))
+            allowed = np.flatnonzero(~left_out[photos])
+            chosen = allowed[farthest_points(cells[allowed], self._size)]
+            yield cells[chosen].astype(np.float32), photos[chosen]
 
     def entries(self, left_out: NDArray[np.bool_]) -> list[Cells]:
         """Each network's memory of all photos but those that are marked."""
-        found = []
-        for pools in zip(*self._pools, strict=True):
-            cells = np.concatenate([cells[~left_out[photos]] for cells, photos in map(Pool.thinned, pools)])
-            found.append(cells[farthest_points(cells, self._size)].astype(np.float32))
-        return found
+        return [entries for entries, _ in self._select(left_out)]
 
     def held_out(self) -> Iterator[Distances]:
-        """Measure every photo and variation against the memory of the other folds."""
+        """Measure every photo and variation against the memory of the other folds, less the photo's look-alikes."""
+        look_alikes = LookAlikes(self._means)
         for fold in progress(range(len(self._pools)), "Choosing the threshold"):
             own = self._folds == fold
-            entries = self.entries(left_out=own)
+            memories = list(self._select(left_out=own))
             for photo in np.flatnonzero(own).tolist():
+                others = [~np.isin(owners, look_alikes.of(photo)) for _, owners in memories]
+                entries = [
+                    cells[kept] if kept.any() else cells for (cells, _), kept in zip(memories, others, strict=True)
+                ]
                 parts = self._kept.get(photo) or self._projected(describe(self._describer, self._canvas(photo)))
                 yield Distances(photo, False, np.array(list(map(nearest_distances, parts, entries))))
-            for photo, parts in self._kept_varied:
-                if own[photo]:
+                for parts in self._kept_varied[photo]:
                     yield Distances(photo, True, np.array(list(map(nearest_distances, parts, entries))))

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-_SUSPECT_SIGMAS = 4.0
+_SUSPECT_SIGMAS = 5.0
+_UNSURE_PHOTOS = 8
 _LEAST_SIGMA = 0.03
 """Of the logarithm of a score. A few photos may agree more closely than this by chance."""
 _SIGMAS_PER_MAD = 1.4826
@@ -28,7 +29,8 @@ def find_suspects(scores: NDArray[np.floating]) -> NDArray[np.bool_]:
     logs = np.log(scores.clip(1e-6))
     departure = logs - np.median(logs)
     sigma = max(_SIGMAS_PER_MAD * float(np.median(np.abs(departure))), _LEAST_SIGMA)
-    return np.asarray(departure > special.stdtrit(len(scores) - 1, special.ndtr(_SUSPECT_SIGMAS)) * sigma)
+    # The fewer the photos, the less sure is their spread.
+    return np.asarray(departure > _SUSPECT_SIGMAS * (1 + _UNSURE_PHOTOS / len(scores)) * sigma)
 
 
 def choose_threshold(scores: NDArray[np.floating], views: int, rate: float, least: float = 0.0) -> Threshold:

@@ -19,6 +19,7 @@ Grid = NDArray[np.float32]
 
 _MARGIN_CELLS = 2
 """A tile sees this far beyond the cells that it answers for."""
+_SCORED_CELLS = 4
 _SAMPLES_A_CELL = 4
 _OUTLINE_FLOOR = 0.9
 """An outline reaches out to this score at most, so a region that barely passes still has an extent."""
@@ -53,6 +54,11 @@ def by_tiles(canvas: NDArray[np.uint8], run: Callable[[NDArray[np.uint8]], NDArr
 
     down, across = (list(_spans(side // CELL_PX)) for side in canvas.shape[:2])
     return np.vstack([np.hstack([tile(rows, columns) for columns in across]) for rows in down])
+
+
+def image_score(cells: NDArray[np.floating]) -> float:
+    """The mean of the highest few cells. A defect raises its neighbours too, and chance seldom does."""
+    return float(np.sort(cells, axis=None)[-_SCORED_CELLS:].mean())
 
 
 def box_score(score: float) -> float:
@@ -105,8 +111,9 @@ def find_anomalies(grid: Grid, size: Size, least_box_score: float, valid: NDArra
     refusal = None
     if (grid > 1).sum() >= MAX_STRANGE_SHARE * shown.sum():
         refusal = "The view is unlike all the good photos that the model learnt from."
-    regions = [] if refusal else sorted(_regions(grid, _threshold(least_box_score)), key=lambda region: -region[0])
-    regions = regions[:MAX_DETECTIONS]
+    score, threshold, regions = image_score(grid), _threshold(least_box_score), []
+    if score > threshold and not refusal:
+        regions = sorted(_regions(grid, threshold), key=lambda region: -region[0])[:MAX_DETECTIONS]
     outlines = tuple(outline * np.divide(size, grid.shape[::-1], dtype=np.float32) for _, outline in regions)
     return Detections(
         np.array([[*outline.min(axis=0), *outline.max(axis=0)] for outline in outlines], np.float32).reshape(-1, 4),
@@ -116,6 +123,6 @@ def find_anomalies(grid: Grid, size: Size, least_box_score: float, valid: NDArra
         outlines,
         unseen=None if shown.all() else ~shown,
         refusal=refusal,
-        anomaly_score=float(grid.max()),
-        anomaly_map=np.asarray(cv2.resize(grid, size), np.float32),
+        anomaly_score=score,
+        anomaly_map=np.asarray(cv2.resize(np.minimum(grid, score), size), np.float32),
     )

@@ -29,7 +29,11 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.attn["qkv"](self.norm1(tokens)).reshape(1, -1, 3, self.width // _HEAD_WIDTH, _HEAD_WIDTH)
-        attended = F.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4).unbind())
+        query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
+        if query.dtype == torch.bfloat16:  # PyTorch's own kernel is no faster in it than in float32.
+            attended = (query * _HEAD_WIDTH**-0.5 @ key.mT).softmax(-1) @ value
+        else:
+            attended = F.scaled_dot_product_attention(query, key, value)
         tokens = tokens + self.attn["proj"](attended.transpose(1, 2).reshape(1, -1, self.width))
         return tokens + self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(tokens))))
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from detection.anomaly.describing import LookAlikes
 from detection.anomaly.selection import Pool, farthest_points, nearest_distances
 from detection.anomaly.threshold import choose_threshold, find_suspects
 from detection.card import CELL_PX, MAX_TILE_CELLS
@@ -51,6 +52,13 @@ def test_the_threshold_keeps_its_rate_and_the_interval_holds_it(count, tail):
 def test_only_a_photo_far_above_the_rest_is_a_suspect():
     scores = np.exp(np.random.default_rng(0).normal(0, 0.05, 200))
     assert np.flatnonzero(find_suspects(np.r_[scores, 1.5, 0.5])).tolist() == [200]
+
+
+def test_photos_of_one_part_are_look_alikes_but_never_a_whole_kind():
+    random = np.random.default_rng(0)
+    exposures = random.normal(size=(20, 100)).repeat(3, axis=0) + random.normal(0, 0.5, (60, 100))
+    assert sorted(LookAlikes(exposures).of(4)) == [3, 4, 5]
+    assert len(LookAlikes(exposures + 9 * (np.arange(60) % 2)[:, None]).of(4)) == 7
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

@@ -37,6 +37,19 @@ class GoodPhotos(_Part):
     """The share of good photos that its threshold was set to flag."""
 
 
+class Looks(_Part):
+    """What a trained model's photos looked like to it. See `detection.inference.familiarity`."""
+
+    centres: Annotated[tuple[tuple[float, ...], ...], Field(min_length=1, repr=False)]
+    units: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(repr=False)]
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if any(len(centre) != len(self.units) for centre in self.centres):
+            raise ValueError("the centres and the units differ in length")
+        return self
+
+
 class ModelCard(_Part):
     """Travels in every model file and export, as JSON."""
 
@@ -58,6 +71,8 @@ class ModelCard(_Part):
     """The least score that counts as a detection, for each class."""
     box_error: Annotated[float, Field(ge=0)] | None = None
     """The RMS error of a box's edge on held-out images, as a share of the box's side."""
+    looks: Looks | None = None
+    """Without them, the model takes any image for familiar."""
     good_photos: GoodPhotos | None = None
 
     @model_validator(mode="after")

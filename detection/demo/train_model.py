@@ -7,14 +7,19 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from detection.card import ModelCard
 from detection.demo import MODEL
-from detection.models import load_model, save_model
+from detection.inference import Detector
+from detection.models import Network, load_model, save_model
 from detection.training import train
+from detection.training.looks import remember_looks
 from stereo.formats.images import write_image
 from stereo.simulation import DEFECT_LABELS, cabinet_scene, render, stereo_rig
 from stereo.simulation.storage import write_yolo_labels
@@ -58,7 +63,22 @@ def train_model(work: Path) -> None:
     train(data, first, model="yolov8n", switches=narrow, epochs=10, hold_out=0.08, resume=first.exists(), **RECIPE)
     data = render_dataset(work / "hard-data", range(FIRST_SEED + 1001, FIRST_SEED + 1441), HARD_LABELS)
     train(data, second, start=first, epochs=12, learning_rate=0.006, hold_out=0.12, resume=second.exists(), **RECIPE)
-    save_model(MODEL, *load_model(second), half=True, overwrite=True)
+    store(*load_model(second))
+
+
+def store(network: Network, card: ModelCard) -> None:
+    """Put a model in the package, familiar with cabinets from near and far, through coarse and fine cameras."""
+
+    def photograph(seed: int) -> NDArray[np.uint8]:
+        random = np.random.default_rng(seed)
+        distance_m, tilt_rad, width = random.uniform(0.45, 1.4), random.uniform(0, 0.5), random.choice([560, 960, 960])
+        scene = cabinet_scene(seed, distance_m=distance_m, tilt_rad=tilt_rad, defects=int(random.integers(8)))
+        camera = stereo_rig(image_size=(int(width), int(width) * 3 // 4))["left"]
+        return np.asarray(render(scene, camera, noise=random.uniform(1.3, 4), seed=seed).image, np.uint8)
+
+    readers = [partial(photograph, seed) for seed in range(FIRST_SEED + 2001, FIRST_SEED + 2049)]
+    looks = remember_looks(Detector.from_network(network, card), readers)
+    save_model(MODEL, network, card.model_copy(update={"looks": looks}), half=True, overwrite=True)
 
 
 if __name__ == "__main__":

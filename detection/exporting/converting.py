@@ -28,7 +28,7 @@ def to_onnx(network: Network | GoodPhotosNetwork, card: ModelCard) -> Any:
     image, traced = torch.zeros(1, *card.input_size[::-1], card.channels, dtype=torch.uint8), io.BytesIO()
     module: torch.nn.Module
     if isinstance(network, Network):
-        module, outputs, free_axes = PixelsToBoxes(network), ["xyxy", "scores"], None
+        module, outputs, free_axes = PixelsToBoxes(network), ["xyxy", "scores", "features"], None
     else:
         module, outputs, free_axes = network, ["scores"], {"image": {1: "height", 2: "width"}, "scores": {1: "cells"}}
         image = image[:, :STRIDE, :STRIDE]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stereo.support.libraries import load_library
 
 _LAYERS = {"Conv", "Convolution", "GroupConvolution"}
+_JOINING = {"Concat", "Slice", "StridedSlice", "AveragePool", "AvgPool"}
 _INPUT = "image"
 # How many of the first and of the last convolutions stay in float. Faint texture suffers most in the first.
 _KEPT_LAYERS = ((0, 0), (1, 0), (2, 1), (6, 2))
@@ -35,7 +36,7 @@ def _nodes(model: Any) -> tuple[dict[str, _Node], list[str]]:
         node.friendly_name: _Node(node.get_type_name(), [i.get_node().friendly_name for i in node.input_values()])
         for node in model.get_ops()
     }
-    return nodes, [name for node in nodes.values() if node.kind == "Result" for name in node.inputs]
+    return nodes, [nodes[result.friendly_name].inputs[0] for result in model.get_results()]
 
 
 def _within(nodes: dict[str, _Node], links: dict[str, list[str]], starts: list[tuple[str, int]]) -> set[str]:
@@ -54,7 +55,7 @@ def _within(nodes: dict[str, _Node], links: dict[str, list[str]], starts: list[t
 
 def _float_nodes(model: Any, first_layers: int, last_layers: int) -> list[str]:
     """Some layers at each end, and what computes coordinates, which 256 levels can't hold: boxes and sampling grids."""
-    nodes, outputs = _nodes(model)
+    nodes, (*outputs, features) = _nodes(model)
     sources, readers = {name: node.inputs for name, node in nodes.items()}, defaultdict(list)
     for name, inputs in sources.items():
         for source in inputs:
@@ -62,7 +63,16 @@ def _float_nodes(model: Any, first_layers: int, last_layers: int) -> list[str]:
     samplers = {name: node for name, node in nodes.items() if node.kind == "GridSample"}
     ends = [(name, last_layers) for name in outputs] + [(node.inputs[1], 0) for node in samplers.values()]
     beginnings = [(name, first_layers) for name in readers[_INPUT] if first_layers]
-    return sorted({*samplers, *_within(nodes, sources, ends), *_within(nodes, readers, beginnings)})
+    # Joined in eight bits, the levels would have to share one scale, in the rest of the network too.
+    joining = {name: node for name, node in nodes.items() if node.kind in _JOINING}
+    return sorted(
+        {
+            *samplers,
+            *_within(joining, sources, [(features, 0)]),
+            *_within(nodes, sources, ends),
+            *_within(nodes, readers, beginnings),
+        }
+    )
 
 
 def quantise(model: Any, inputs: Sequence[NDArray[np.uint8]], attempt: int) -> Any:

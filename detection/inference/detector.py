@@ -1,8 +1,9 @@
 """A trained model, ready to find objects in images."""
 
 import copy
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeGuard
 
@@ -15,6 +16,7 @@ from detection.data.preprocessing import Size, fit_scale, network_input, scaled_
 from detection.detections import Detections
 from detection.inference.anomalies import by_tiles, find_anomalies, to_cells
 from detection.inference.decoding import decode
+from detection.inference.familiarity import UNFAMILIAR, Familiarity, Look, look_of, shown_cells
 from detection.inference.runtimes import Runtime, Session, open_export
 from detection.inference.tiling import Window, detect_in_tiles
 from detection.views import Scope, View
@@ -141,6 +143,8 @@ class Detector:
     ) -> Detections:
         """Find the objects in an image, best first, with boxes in its pixels.
 
+        The result has a `refusal` if the image is unlike all that the model learnt from.
+
         Args:
             image: RGB or grey, uint8 or uint16. Or a depth map, which a stereo model needs; boxes are in its image.
             min_score: Replaces the saved threshold of every class.
@@ -152,18 +156,40 @@ class Detector:
         if min_score is not None and not 0 <= min_score <= 1:
             raise InputError(f"The least score lies from 0 to 1, not at {min_score}.")
         pixels, bits = self._pixels(image, bit_depth or self.card.bit_depth)
-        size = pixels.shape[1], pixels.shape[0]
         thresholds = self.card.thresholds if min_score is None else (min_score,)
-        least_score = min(thresholds)
         if self.card.good_photos:
             grid = by_tiles(to_cells(pixels, self.card.good_photos.cells, bits), lambda part: self.run(part, 0)[0])
-            return find_anomalies(grid, size, least_score, valid)
+            return find_anomalies(grid, (pixels.shape[1], pixels.shape[0]), thresholds[0], valid)
+        seen, features = self._find(pixels, bits, thresholds, tile, valid)
+        if self._familiarity is None or not features:
+            return seen
+        # The scene may be known at the tiles' scale, or at that of the last pass, which sees it whole.
+        scales = filter(None, (features[:-1], features[-1:]))
+        familiar = any(self._familiarity.strangeness(look_of(passes)) <= 1 for passes in scales)
+        return seen if familiar else replace(seen, refusal=UNFAMILIAR)
+
+    def look(self, image: Image) -> Look:
+        """What an image looks like to a trained model, at the scale of its training."""
+        _, features = self._find(*self._pixels(image, self.card.bit_depth), (1.0,), tile=True, valid=None)
+        return look_of(features[:-1] or features)
+
+    @cached_property
+    def _familiarity(self) -> Familiarity | None:
+        return Familiarity(self.card.looks) if self.card.looks else None
+
+    def _find(
+        self, pixels: Image, bits: int | None, thresholds: Sequence[float], tile: bool, valid: NDArray[np.bool_] | None
+    ) -> tuple[Detections, list[NDArray[np.float32]]]:
+        """A trained model's boxes, and the features of each of its passes."""
+        size, least_score, features = (pixels.shape[1], pixels.shape[0]), min(thresholds), list[NDArray[np.float32]]()
 
         def detect(window: Window) -> Detections:
             x1, y1, x2, y2 = window
             scale = self.pass_scale((x2 - x1, y2 - y1))
             canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
-            xyxy, scores, *_ = self.run(canvas, least_score)
+            xyxy, scores, *grids = self.run(canvas, least_score)
+            shown = None if valid is None else valid[y1:y2, x1:x2]
+            features.extend(shown_cells(grid, scaled_size((x2 - x1, y2 - y1), scale), shown) for grid in grids)
             seen = decode(xyxy, scores, self.class_names, thresholds)
             corners = seen.xyxy.reshape(-1, 2, 2)
             np.clip(corners / scale_xy + (x1, y1), (x1, y1), (x2, y2), out=corners)
@@ -171,7 +197,7 @@ class Detector:
             return seen if has_area.all() else seen[has_area]
 
         tile_size = self.tile_size(size) if tile else None
-        return detect_in_tiles(detect, size, tile_size) if tile_size else detect((0, 0, *size))
+        return detect_in_tiles(detect, size, tile_size) if tile_size else detect((0, 0, *size)), features
 
     def pass_scale(self, size: Size) -> float:
         """Network pixels per image pixel, when an image of this size is seen in one pass."""

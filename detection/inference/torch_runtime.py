@@ -18,10 +18,10 @@ class PixelsToBoxes(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network = network.for_inference()
+        self.network = network.for_inference(features=True)
         self.eval()
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         return self.network(_as_input(image))
 
 
@@ -64,15 +64,15 @@ def _fuse(module: nn.Module) -> None:
 
 def open_network(network: Network) -> Runtime:
     """Run a copy of a network, on the device that holds it."""
-    module = network.for_inference().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module = network.for_inference(features=True).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     device = next(module.parameters()).device
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         _fuse(module)
 
     @torch.inference_mode()
     def run(image: NDArray[np.uint8], least_score: float) -> Output:
-        xyxy, scores = module(_as_input(torch.from_numpy(image[None].copy()).to(device)), least_score)
-        return xyxy[0].cpu().numpy(), scores[0].cpu().numpy()
+        outputs = module(_as_input(torch.from_numpy(image[None].copy()).to(device)), least_score)
+        return tuple(output[0].cpu().numpy() for output in outputs)
 
     return run
 

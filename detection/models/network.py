@@ -4,6 +4,7 @@ import copy
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from detection.card import COLOUR_CHANNELS
@@ -17,6 +18,8 @@ from detection.models.imagenet import mobilenetv4_backbone, resnet50d_backbone
 from detection.models.necks import NECKS
 from detection.presets import DetectorConfig, configure
 from stereo.support.errors import InputError
+
+_FEATURES_A_LEVEL = 64
 
 BACKBONES = {
     "csp": csp_backbone,
@@ -60,7 +63,10 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Prediction:
         """Predict from (images, channels, height, width) values in 0..1, with sides that are multiples of 32."""
-        pyramid = self.backbone(images)
+        return self.from_pyramid(self.backbone(images))
+
+    def from_pyramid(self, pyramid: list[Tensor]) -> Prediction:
+        """Predict from the backbone's levels."""
         levels = pyramid[-len(self.strides) :]
         if self.fem and self.gates:
             levels = self.gates(levels, self.fem(pyramid))
@@ -80,24 +86,32 @@ class Network(nn.Module):
             self.for_inference().cpu()(torch.zeros(1, self.channels, *input_size[::-1]))
         return counter.get_total_flops()
 
-    def for_inference(self) -> nn.Module:
-        """A faster copy that returns (images, 4, cells) boxes in pixels and (images, classes, cells) scores."""
+    def for_inference(self, features: bool = False) -> nn.Module:
+        """A faster copy that returns (images, 4, cells) boxes in pixels and (images, classes, cells) scores.
+
+        With `features`, also (images, channels, rows, columns): some of the backbone's, at stride 32.
+        """
         network = copy.deepcopy(self).eval()
         fold(network)
-        return _Decoded(network).eval().requires_grad_(False)
+        return _Decoded(network, features).eval().requires_grad_(False)
 
 
 class _Decoded(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, features: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.features = network, features
 
-    def forward(self, images: Tensor, least_score: float = 0.0) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor, least_score: float = 0.0) -> tuple[Tensor, ...]:
         """Cells that stay below `least_score` in every image are left out."""
-        class_logits, side_logits, centres, strides, _ = self.network(images)
+        pyramid = self.network.backbone(images)
+        class_logits, side_logits, centres, strides, _ = self.network.from_pyramid(pyramid)
         scores = class_logits.float().sigmoid()
         if least_score:
             cells = (scores >= least_score).nonzero()[:, 1].unique()
             scores, side_logits = scores[:, cells], side_logits[:, cells]
             centres, strides = centres[cells], strides[cells]
-        return decode_boxes(side_logits, centres, strides).transpose(1, 2), scores.transpose(1, 2)
+        decoded = decode_boxes(side_logits, centres, strides).transpose(1, 2), scores.transpose(1, 2)
+        if not self.features:
+            return decoded
+        pooled = [F.avg_pool2d(pyramid[1], 4), F.avg_pool2d(pyramid[2], 2), pyramid[3]]
+        return *decoded, torch.cat([level[:, :_FEATURES_A_LEVEL] for level in pooled], 1)

@@ -19,11 +19,13 @@ from detection.card import ModelCard
 from detection.data import Dataset, audit, load_dataset, split_samples
 from detection.data.dataset import class_counts
 from detection.evaluation.thresholds import DEFAULT_THRESHOLD
+from detection.inference import Detector
 from detection.models.files import MODEL_NAME, load_model, save_model
 from detection.training.assigner import Targets
 from detection.training.batches import Batches, choose_framing
 from detection.training.hardware import Hardware, open_hardware
 from detection.training.learner import DivergedError, Learner
+from detection.training.looks import remember_looks
 from detection.training.losses import class_weights
 from detection.training.optimiser import Updater
 from detection.training.recipe import read_recipe
@@ -187,9 +189,12 @@ class _Trainer:
                 on_epoch(epoch)
         run.finished = True
         if leads:
+            network, card = load_model(self.output)
+            detector = Detector.from_network(network.to(self.hardware.device), card)
+            looks = remember_looks(detector, [sample.read for sample in self.dataset.train])
+            save_model(self.output / MODEL_NAME, network, card.model_copy(update={"looks": looks}), overwrite=True)
             if self.dataset.val:
-                network, card = load_model(self.output)
-                detections = detect_all(network.to(self.hardware.device), card, self.dataset.val)
+                detections = detect_all(network, card, self.dataset.val)
                 run.validation = score(self.dataset.val, detections, self.card.class_names)
             run.save(self.output)
         return self.hardware.from_leader(run)

@@ -15,7 +15,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from detection import Detector, Network
+from detection import Detector, Network, predict
 from detection.cli import app
 from detection.data import load_dataset
 from detection.evaluation import evaluate
@@ -46,10 +46,11 @@ def test_a_float_export_gives_pytorchs_detections(run, exports, squares, format,
 
 
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
-def test_int8_is_smaller_and_as_good(run, exports, tmp_path, format):
+def test_int8_is_smaller_and_as_good(run, exports, squares, tmp_path, format):
     result = invoke("export", run, "--format", format, "--int8", "-o", tmp_path / "int8", "--json")
     assert json.loads(result.stdout)["float_map50"] > 0.8
     assert evaluate(tmp_path / "int8", json.loads((run / "run.json").read_text())["data"]).overall.map50 > 0.8
+    assert len(predict(tmp_path / "int8", squares / "val", check_quality=False).not_judged) == 0
     size = max(path.stat().st_size for path in (tmp_path / "int8").iterdir())
     assert size < exports["onnx"].stat().st_size / 2
 
@@ -63,6 +64,15 @@ def test_an_export_that_disagrees_with_pytorch_is_not_kept(run, tmp_path, monkey
     with pytest.raises(ExportError, match="points of mAP50"):
         export(run, tmp_path / "out", format="onnx", int8=True)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("format", "runtime"), [("run", "torch"), *RUNTIMES])
+def test_a_view_unlike_the_training_photos_is_refused(run, exports, squares, format, runtime):
+    detector = Detector.load((exports | {"run": run})[format], runtime=runtime)
+    assert [detector(read_image(path)).refusal for path in (squares / "val").glob("*.png")] == [None] * 8
+    assert detector(cv2.resize(read_image(squares / "val" / "0.png"), (320, 320))).refusal is None
+    lawn = np.random.default_rng(0).integers(0, (60, 220, 60), (64, 64, 3), np.uint8)
+    assert "unlike" in detector(lawn).refusal
 
 
 def test_threads_can_share_a_detector(exports, squares):

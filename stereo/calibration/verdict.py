@@ -42,6 +42,17 @@ class Interval(NamedTuple):
         return abs(truth - self.value) <= self.margin
 
 
+class Check(NamedTuple):
+    """One test of a good calibration, in words."""
+
+    camera: str | None
+    """None for the whole rig."""
+    measure: str
+    value: str
+    limit: str
+    passed: bool
+
+
 @dataclass(frozen=True)
 class Verdict:
     """Intervals and depth error take the board's stated size as exact: only a known length can check that."""
@@ -59,6 +70,8 @@ class Verdict:
     working_distance_m: float
     depth_error_mm: float | None
     """One standard deviation for a point as sharp as a board corner, at that distance. None for one camera."""
+    checks: tuple[Check, ...] = ()
+    """Each measure beside its limit."""
 
     @property
     def good(self) -> bool:
@@ -74,20 +87,26 @@ def judge(calibration: Evidence, working_distance_m: float | None = None) -> Ver
     errors = held_out_errors(bundle, calibration.loss, deal_folds(calibration.poses, _FOLDS))
     held_out_px = float(np.sqrt(errors[kept].mean()))
     intervals = parameter_intervals(rig)
-    advice, coverage = list(_rig_advice(calibration)), {}
+    tests, coverage = list(_rig_tests(calibration)), {}
     for index, (name, camera) in enumerate(rig.items()):
         visited, blind = coverage_grid(bundle.pixels[index][kept[index]], camera.image_size), blind_cells(camera)
         coverage[name] = float(visited.sum() / (visited | ~blind).sum())
-        if coverage[name] < GOOD_COVERAGE:
-            regions = ", ".join(empty_regions(visited | blind)[:4]) or "edges"
-            advice.append(
-                f"The board covered {coverage[name]:.0%} of camera {name!r}'s image. Show it at the {regions}."
-            )
+        regions = ", ".join(empty_regions(visited | blind)[:4]) or "edges"
+        share = f"{coverage[name]:.0%}"
+        check = Check(name, "Coverage", share, f"{GOOD_COVERAGE:.0%} or more", coverage[name] >= GOOD_COVERAGE)
+        tests.append((check, f"The board covered {share} of camera {name!r}'s image. Show it at the {regions}."))
         camera_held_out_px = float(np.sqrt(errors[index][kept[index]].mean()))
-        advice += _camera_advice(calibration, index, intervals[name]["fx"], camera_held_out_px)
-    depth_error_mm = _depth_error_mm(calibration, working_distance_m, held_out_px / np.sqrt(2))
-    notes = tuple(_notes(calibration))
-    return Verdict(tuple(advice), notes, held_out_px, coverage, intervals, working_distance_m, depth_error_mm)
+        tests += _camera_tests(calibration, index, intervals[name]["fx"], camera_held_out_px)
+    return Verdict(
+        advice=tuple(remedy for check, remedy in tests if remedy and not check.passed),
+        notes=tuple(_notes(calibration)),
+        held_out_px=held_out_px,
+        coverage=coverage,
+        intervals=intervals,
+        working_distance_m=working_distance_m,
+        depth_error_mm=depth_error_mm(calibration, working_distance_m, held_out_px),
+        checks=tuple(check for check, _ in tests),
+    )
 
 
 def parameter_intervals(rig: Rig) -> dict[str, dict[str, Interval]]:
@@ -113,7 +132,7 @@ def parameter_intervals(rig: Rig) -> dict[str, dict[str, Interval]]:
     return intervals
 
 
-def _depth_error_mm(calibration: Evidence, distance_m: float, noise_px: float) -> float | None:
+def depth_error_mm(calibration: Evidence, distance_m: float, held_out_px: float) -> float | None:
     """Take the first camera and the one that shares most with it, in the directions where both saw the board."""
     bundle, names = calibration.fit.bundle, calibration.rig.names
     if len(names) < 2:
@@ -122,7 +141,7 @@ def _depth_error_mm(calibration: Evidence, distance_m: float, noise_px: float) -
     centres = bundle.rig_from_board[bundle.seen[0] & bundle.seen[partner], :3, 3]
     rays = centres / np.linalg.norm(centres, axis=1, keepdims=True)
     pair = names[0], names[partner]
-    covariances = position_covariance(calibration.rig, rays * distance_m, noise_px=noise_px, cameras=pair)
+    covariances = position_covariance(calibration.rig, rays * distance_m, noise_px=held_out_px / 2**0.5, cameras=pair)
     return 1000 * float(np.sqrt(np.median(np.einsum("vi,vij,vj->v", rays, covariances, rays))))
 
 
@@ -137,33 +156,56 @@ def doubt_about_unit(rig: Rig, board: Board) -> str | None:
     return f"Check the board's unit: {board} makes the board {board_m:.4g} m wide{baseline}, which is implausible."
 
 
-def _rig_advice(calibration: Evidence) -> Iterator[str]:
-    if doubt := doubt_about_unit(calibration.rig, calibration.observations.board):
-        yield doubt
-    if calibration.outliers > GOOD_OUTLIERS:
-        yield (
-            f"{calibration.outliers:.0%} of the corners were dropped. "
-            "Shoot again with the board held still and in focus, and the cameras triggered together."
-        )
+def _rig_tests(calibration: Evidence) -> Iterator[tuple[Check, str | None]]:
+    """Yield each check with the advice to give if it fails."""
+    rig, board, outliers = calibration.rig, calibration.observations.board, calibration.outliers
+    doubt = doubt_about_unit(rig, board)
+    sizes = {"Board's width": (float(np.ptp(board.points_m, axis=0).max()), PLAUSIBLE_BOARD_M)}
+    if len(rig) > 1:
+        sizes["Baseline"] = rig.baseline_m(), PLAUSIBLE_BASELINE_M
+    for measure, (size_m, (least, most)) in sizes.items():
+        check = Check(None, measure, f"{size_m:.3g} m", f"{least:g} to {most:g} m", least < size_m < most)
+        yield check, doubt
+        doubt = doubt if check.passed else None
+    yield (
+        Check(None, "Corners dropped", f"{outliers:.1%}", f"{GOOD_OUTLIERS:.0%} or less", outliers <= GOOD_OUTLIERS),
+        f"{outliers:.0%} of the corners were dropped. "
+        "Shoot again with the board held still and in focus, and the cameras triggered together.",
+    )
 
 
-def _camera_advice(calibration: Evidence, index: int, focal: Interval, held_out_px: float) -> Iterator[str]:
+def _camera_tests(
+    calibration: Evidence, index: int, focal: Interval, held_out_px: float
+) -> Iterator[tuple[Check, str | None]]:
     bundle, name = calibration.fit.bundle, calibration.rig.names[index]
     seen = bundle.seen[index]
-    if (poses := len(np.unique(calibration.poses[seen]))) < GOOD_POSES:
-        yield f"Camera {name!r} saw {poses} different poses of the board. Add at least {GOOD_POSES - poses} more."
-    if (spread_deg := tilt_spread_deg(bundle.camera_from_board[index, seen])) < GOOD_TILT_SPREAD_DEG:
-        yield f"Camera {name!r} saw tilts that span only {spread_deg:.0f} degrees. {TILT_THE_BOARD}"
-    elif focal.margin > GOOD_FOCAL_INTERVAL * focal.value:
-        yield (
-            f"The focal length of camera {name!r} is known only to {focal.margin / focal.value:.1%}. "
-            "Add tilted views with the board close enough to fill half of the image."
-        )
-    if held_out_px > max(GOOD_HELD_OUT * np.hypot(*calibration.rig[name].image_size), GOOD_HELD_OUT_PX):
-        yield (
-            f"Camera {name!r} misses views left out of the fit by {held_out_px:.2f} px. "
-            "Use a stiff board, rest it while you shoot, check the focus, and check that the images pair up."
-        )
+    poses = len(np.unique(calibration.poses[seen]))
+    yield (
+        Check(name, "Different poses", str(poses), f"{GOOD_POSES} or more", poses >= GOOD_POSES),
+        f"Camera {name!r} saw {poses} different poses of the board. Add at least {GOOD_POSES - poses} more.",
+    )
+    spread_deg = tilt_spread_deg(bundle.camera_from_board[index, seen])
+    tilted = spread_deg >= GOOD_TILT_SPREAD_DEG
+    yield (
+        Check(name, "Span of tilts", f"{spread_deg:.0f}°", f"{GOOD_TILT_SPREAD_DEG:.0f}° or more", tilted),
+        f"Camera {name!r} saw tilts that span only {spread_deg:.0f} degrees. {TILT_THE_BOARD}",
+    )
+    margin, limit = focal.margin / focal.value, f"within {GOOD_FOCAL_INTERVAL:.0%}"
+    closer = (
+        f"The focal length of camera {name!r} is known only to {margin:.1%}. "
+        "Add tilted views with the board close enough to fill half of the image."
+    )
+    # With too little tilt, that is the cause, and it has been named.
+    yield (
+        Check(name, "Focal length, 95%", f"± {margin:.2%}", limit, margin <= GOOD_FOCAL_INTERVAL),
+        closer if tilted else None,
+    )
+    most_px = max(GOOD_HELD_OUT * float(np.hypot(*calibration.rig[name].image_size)), GOOD_HELD_OUT_PX)
+    yield (
+        Check(name, "Held-out RMS", f"{held_out_px:.3f} px", f"{most_px:.2f} px or less", held_out_px <= most_px),
+        f"Camera {name!r} misses views left out of the fit by {held_out_px:.2f} px. "
+        "Use a stiff board, rest it while you shoot, check the focus, and check that the images pair up.",
+    )
 
 
 def _notes(calibration: Evidence) -> Iterator[str]:

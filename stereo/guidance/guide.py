@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration import Board, Calibration, Observations, calibrate
-from stereo.calibration.coverage import coverage_grid, empty_regions
+from stereo.calibration.boards import Sighting
+from stereo.calibration.coverage import GRID, blind_cells, coverage_grid, empty_regions
 from stereo.calibration.verdict import GOOD_POSES
 from stereo.capture import FrameSet, Source
 from stereo.geometry.arrays import Floats
 from stereo.guidance.quality import blur_limit_px, board_blur_px
+from stereo.guidance.target import next_outline
 from stereo.support.errors import CalibrationError
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ class Guidance:
     kept: int = 0
     pixels: Mapping[str, Floats] = field(default_factory=dict)  # of the cameras that see the board
     coverage: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    target: Mapping[str, Floats] = field(default_factory=dict)  # where to hold the board, as `next_outline` gives it
 
 
 class Guide:
@@ -54,6 +57,7 @@ class Guide:
         self.done = False
         self._patience_s, self._symmetries = patience_s, board.symmetries
         self._views: list[dict[str, Floats]] = []
+        self._sightings: dict[str, dict[int, Sighting]] = {}
         self._keys: list[str] = []
         self._sizes: dict[str, tuple[int, int]] = {}
         self._advice: tuple[str, ...] = (f"Show at least {GOOD_POSES} poses, tilted and all over the image.",)
@@ -80,13 +84,26 @@ class Guide:
     def consider(self, frames: FrameSet, *, must_be_still: bool = True) -> bool:
         """Look at one frame set, update `guidance`, and say whether the set is kept."""
         self._sizes = {name: (image.shape[1], image.shape[0]) for name, image in frames.items()}
-        found = {name: pixels for name, image in frames.items() if (pixels := self.board.detect(image)) is not None}
+        sightings = {name: sighting for name, image in frames.items() if (sighting := self.board.sight(image))}
+        found = {name: sighting.first_pixels for name, sighting in sightings.items()}
+        # A close-up may fit two layouts of a ChArUco board, and is then read as the last view that could tell.
+        self.board = next((each.board for each in sightings.values() if not each.alternatives), self.board)
         objection = self._objection(frames, found, must_be_still)
         if objection is None:
-            self._keep(frames, found)
+            self._keep(frames, sightings)
         prompt = DONE if self.done else objection or "Kept. Move the board to a new pose."
-        self.guidance = Guidance(prompt, self._advice, len(self._views), found, self._coverage)
+        if found and not self.done and (blind := [repr(name) for name in frames if name not in found]):
+            prompt += f" Camera{'s' * (len(blind) > 1)} {' and '.join(blind)} can't see the board."
+        self.guidance = Guidance(prompt, self._advice, len(self._views), found, self._coverage, self._target())
         return objection is None
+
+    def _target(self) -> dict[str, Floats]:
+        if self.done:
+            return {}
+        covered = {name: self._coverage.get(name, np.zeros(GRID, bool)) for name in self._sizes}
+        if self.calibration:
+            covered = {name: cells | blind_cells(self.calibration.rig[name]) for name, cells in covered.items()}
+        return next_outline(covered, len(self._views))
 
     def _objection(self, frames: FrameSet, found: Mapping[str, Floats], must_be_still: bool) -> str | None:
         if not found:
@@ -115,8 +132,10 @@ class Guide:
         farthest = [np.nanmax(each) for each in distances if not np.isnan(each).all()]
         return float(min(farthest, default=np.inf) / np.hypot(*self._sizes[name]))
 
-    def _keep(self, frames: FrameSet, found: dict[str, Floats]) -> None:
-        self._views.append(found)
+    def _keep(self, frames: FrameSet, sightings: Mapping[str, Sighting]) -> None:
+        for name, sighting in sightings.items():
+            self._sightings.setdefault(name, {})[len(self._views)] = sighting
+        self._views.append({name: sighting.first_pixels for name, sighting in sightings.items()})
         self._keys.append(frames.key)
         unseen = np.full((len(self.board.points_m), 2), np.nan)
         pixels = {name: np.array([view.get(name, unseen) for view in self._views]) for name in self._sizes}
@@ -126,7 +145,9 @@ class Guide:
             where = f" The emptiest parts are the {regions}." if regions else ""
             self._advice = (f"Show at least {GOOD_POSES - len(self._views)} more, tilted different ways.{where}",)
         else:
-            self._judge(Observations(self.board, pixels, self._sizes, self._keys))
+            serials = {name: info.serial for name, info in frames.info.items() if info.serial}
+            readouts = {name: info.readout for name, info in frames.info.items() if info.readout}
+            self._judge(Observations(self.board, pixels, self._sizes, self._keys, serials, readouts, self._sightings))
         log.info("Kept view %d. %s", len(self._views), self._advice[0] if self._advice else DONE)
 
     def _judge(self, observations: Observations) -> None:

@@ -1,15 +1,16 @@
 """What the live page shows. Nothing is drawn or matched until a browser asks."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
-from stereo.capture import FrameSet, Source
+from stereo.capture import FrameSet, Recorder, Source
 from stereo.formats.images import Image, encode_image, to_rgb8
 from stereo.geometry import Rig
+from stereo.guidance.ending import Ending
 from stereo.guidance.guide import Guidance
 from stereo.guidance.quality import blur_limit_px, board_blur_px, judge_exposure, scene_blur_px
 from stereo.support.errors import RigsightError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from stereo.depth import DepthEstimator
 
 VIEW_WIDTH_PX = 960
+_MOST_ADVICE = 3
 
 
 @dataclass(frozen=True)
@@ -34,31 +36,41 @@ class Monitor:
     Attributes:
         rig: Set it to show live depth.
         prompt: What to do next, when no board is being captured.
-        saved: The sets recorded so far.
+        details: More lines below that prompt.
+        recorder: Whose finished sets are counted.
+        ending: Set once the capture is over.
     """
 
     def __init__(self, source: Source, board: "Board | None" = None) -> None:
         self.rig: Rig | None = None
         self.prompt = ""
-        self.saved = 0
+        self.details: tuple[str, ...] = ()
+        self.recorder: Recorder | None = None
+        self.ending: Ending | None = None
         self._source, self._board = source, board
         self._latest: _Moment | None = None
         self._matching = threading.Lock()
         self._estimator: DepthEstimator | None = None
         self._depth_note = ""
 
+    @property
+    def saved(self) -> int:
+        """The sets that are whole on disk."""
+        return self.recorder.written if self.recorder else 0
+
     def show(self, frames: FrameSet, guidance: Guidance | None = None) -> None:
         self._latest = _Moment(self._latest.number + 1 if self._latest else 1, frames, guidance)
 
     def state(self) -> dict[str, Any]:
+        # The ending is read first, so that it never comes with an earlier count.
+        always = {"ending": self.ending and asdict(self.ending), "saved": self.saved}
         if (latest := self._latest) is None:
-            return {"number": 0, "prompt": "Waiting for the first frames.", "advice": [], "cameras": []}
+            return always | {"number": 0, "prompt": "Waiting for the first frames.", "advice": [], "cameras": []}
         frames, guidance = latest.frames, latest.guidance
-        return {
+        return always | {
             "number": latest.number,
             "prompt": guidance.prompt if guidance else self.prompt,
-            "advice": guidance.advice if guidance else [],
-            "saved": self.saved,
+            "advice": guidance.advice[:_MOST_ADVICE] if guidance else self.details,
             "dropped": self._source.losses.dropped,
             "skew_ms": frames.skew_s and frames.skew_s * 1000,
             "depth": self._depth_note if self.rig is not None and len(self.rig) > 1 else None,
@@ -78,6 +90,7 @@ class Monitor:
             "size": image.shape[1::-1],
             "corners": guidance and ([] if pixels is None else pixels[~np.isnan(pixels[:, 0])].round(1).tolist()),
             "coverage": None if coverage is None else coverage.tolist(),
+            "target": guidance.target[name].tolist() if guidance and name in guidance.target else None,
             "blur_px": blur_px,
             "sharp": blur_px is not None and blur_px <= blur_limit_px(image),
             "exposure": judge_exposure(image, info.bit_depth, pixels),

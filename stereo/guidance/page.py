@@ -15,6 +15,8 @@ with needs_extra("live"):
     from werkzeug.serving import WSGIRequestHandler, make_server
 
 LOOPBACK = "127.0.0.1"
+LAST_WORD_S = 3.0
+"""How long to stay up so that a browser learns how the capture ended. A hidden tab asks once a second."""
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -48,6 +50,7 @@ class LivePage:
         self.snapshots: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.finished = threading.Event()
         self.takes_snapshots = takes_snapshots
+        self._watched, self._told = threading.Event(), threading.Event()
         prefix = f"/{secrets.token_urlsafe(16)}"
         try:
             # Werkzeug would end the whole process if it failed to bind.
@@ -63,6 +66,8 @@ class LivePage:
         threading.Thread(target=self._server.serve_forever, args=(0.1,), name="live-page", daemon=True).start()
 
     def close(self) -> None:
+        if self.monitor.ending and self._watched.is_set():
+            self._told.wait(LAST_WORD_S)
         self._server.shutdown()
         self._server.server_close()
 
@@ -85,7 +90,12 @@ class LivePage:
 
         @app.get(f"{prefix}/state")
         def state() -> flask.Response:
-            return flask.jsonify(self.monitor.state() | {"takes_snapshots": self.takes_snapshots})
+            self._watched.set()
+            now = self.monitor.state()
+            response = flask.jsonify(now | {"takes_snapshots": self.takes_snapshots})
+            if now["ending"]:
+                response.call_on_close(self._told.set)
+            return response
 
         @app.get(f"{prefix}/view/<int:index>")
         def view(index: int) -> flask.Response:

@@ -7,9 +7,11 @@ from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stereo.capture import FrameSet, Losses, Recorder, Source
+from stereo.guidance import ending
 from stereo.support.errors import CaptureError
 from stereo.support.files import PathLike
 from stereo.support.progress import progress
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 PREVIEW_S = 0.1
+RIG_FILE, REPORT_FILE = "rig.json", "rig.report.html"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class CaptureSummary:
     losses: Losses
     worst_skew_s: float | None
     clock: str | None
+    rig_path: Path | None = None
+    """Where the guide's calibration was saved, if it came out good."""
 
 
 def run_capture(
@@ -46,52 +51,83 @@ def run_capture(
 
     Args:
         output: The recording's folder, or None to only watch.
-        guide: Keep only the views that it chooses.
+        guide: Keep only the views that it chooses. Once they calibrate well, the rig and report are saved too.
         page: Show every set on it. Once the guide is done, live depth goes on there until Finish.
+            Then it is told how the capture ended.
         requests: Take one fresh set for each item, such as each line of standard input.
     """
-    sets = source if requests is None else source.through(lambda _: _on_request(source, requests))
-    if page:
-        page.monitor.prompt = "Recording." if output else "Watching. Nothing is recorded."
-        if page.takes_snapshots:
-            page.monitor.prompt = "Press space to take a set."
-            sets = source.through(lambda _: _on_request(source, _presses(source, page)))
-        sets = sets.through(lambda each: _shown(each, page, guide))
-    if guide:
-        sets = guide.select(sets)
-
-    options: dict[str, Any] = {"settings": source.settings, "inputs": (source.origin.folder, *source.origin.files)}
-    recorder = Recorder(output, compress=compress, overwrite=overwrite, **options) if output else None
+    folder, recorder = Path(output) if output else None, None
     try:
+        if folder:
+            inputs = source.origin.folder, *source.origin.files
+            recorder = Recorder(folder, settings=source.settings, compress=compress, overwrite=overwrite, inputs=inputs)
+        if page:
+            page.monitor.recorder = recorder
+            page.monitor.prompt = "Recording." if output else "Watching. Nothing is recorded."
         with recorder or nullcontext():
+            sets = islice(_chosen(source, guide, page, requests), frames)
             total = None if guide or requests is not None else frames or source.count
-            summary = _drain(progress(islice(sets, frames), "Capturing", total), source, recorder, page)
-    except CaptureError:
-        if recorder and recorder.written:
-            log.info("%d frame sets are safe in %s.", recorder.written, output)
+            summary = _drain(progress(sets, "Capturing", total), source, recorder)
+        if recorder:
+            summary = replace(summary, frames=recorder.written, rig_path=_save_rig(guide, recorder.folder, overwrite))
+        outcome = ending.finished(summary.frames if recorder else 0, folder, guide, summary.rig_path)
+        if page and guide and guide.done:
+            _show_depth(source, page, guide, outcome)
+    except BaseException as error:
+        saved = recorder.written if recorder else 0
+        if saved:
+            log.info("%d frame sets are safe in %s.", saved, output)
+        if page:
+            page.monitor.ending = ending.failed(error, saved, folder)
         raise
-    if recorder:
-        summary = replace(summary, frames=recorder.written)
-
-    if page and guide and guide.done and guide.calibration:
-        log.info("The views are complete. The page shows live depth until you press Finish or Ctrl-C.")
-        page.monitor.rig, page.monitor.prompt = guide.calibration.rig, "Calibrated. Press Finish when you are done."
-        with suppress(KeyboardInterrupt):
-            for _ in _shown(iter(source), page, None):
-                pass
+    if page:
+        page.monitor.ending = outcome
     return summary
 
 
-def _drain(
-    sets: Iterable[FrameSet], source: Source, recorder: Recorder | None, page: "LivePage | None"
-) -> CaptureSummary:
+def _chosen(
+    source: Source, guide: "Guide | None", page: "LivePage | None", requests: Iterable[object] | None
+) -> Source:
+    if page and page.takes_snapshots:
+        page.monitor.prompt = "Press space to take a set."
+        sets = source.through(lambda _: _shown(_on_request(source, _presses(source, page)), page, guide))
+    else:
+        sets = source if requests is None else source.through(lambda _: _on_request(source, requests))
+        if page:
+            sets = sets.through(lambda each: _shown(_until_finished(each, page), page, guide))
+    return guide.select(sets) if guide else sets
+
+
+def _save_rig(guide: "Guide | None", folder: Path, overwrite: bool) -> Path | None:
+    if not (guide and guide.done and guide.calibration):
+        return None
+    guide.calibration.save(folder / RIG_FILE, overwrite=overwrite)
+    guide.calibration.write_report(folder / REPORT_FILE, overwrite=overwrite)
+    return folder / RIG_FILE
+
+
+def _show_depth(source: Source, page: "LivePage", guide: "Guide", outcome: ending.Ending) -> None:
+    assert guide.calibration
+    log.info("The views are complete. The page shows live depth until you press Finish or Ctrl-C.")
+    monitor = page.monitor
+    monitor.rig, monitor.details = guide.calibration.rig, outcome.details
+    monitor.prompt = "Calibrated. Press Finish when you are done."
+    try:
+        with suppress(KeyboardInterrupt):
+            for frames in _until_finished(iter(source), page):
+                monitor.show(frames)
+    except CaptureError as error:
+        # All is saved by now, so a camera that is unplugged spoils nothing.
+        log.warning("Live depth ended: %s", error)
+
+
+def _drain(sets: Iterable[FrameSet], source: Source, recorder: Recorder | None) -> CaptureSummary:
     count, worst_skew_s, clock = 0, None, None
     with suppress(KeyboardInterrupt):
-        for count, frames in enumerate(sets, 1):
+        for frames in sets:
+            count += 1
             if recorder:
                 recorder.write(frames, dropped=source.losses.dropped)
-                if page:
-                    page.monitor.saved = count
             if frames.skew_s is not None:
                 worst_skew_s, clock = max(frames.skew_s, worst_skew_s or 0), frames.clock
     return CaptureSummary(count, deepcopy(source.losses), worst_skew_s, clock)
@@ -107,7 +143,7 @@ def _on_request(source: Source, requests: Iterable[object]) -> Iterator[FrameSet
 
 
 def _presses(source: Source, page: "LivePage") -> Iterator[None]:
-    while not page.finished.is_set():
+    while not (page.finished.is_set() and page.snapshots.empty()):
         try:
             yield page.snapshots.get(timeout=PREVIEW_S)
         except queue.Empty:
@@ -117,10 +153,13 @@ def _presses(source: Source, page: "LivePage") -> Iterator[None]:
                 page.monitor.show(frames)
 
 
+def _until_finished(sets: Iterator[FrameSet], page: "LivePage") -> Iterator[FrameSet]:
+    while not page.finished.is_set() and (frames := next(sets, None)) is not None:
+        yield frames
+
+
 def _shown(sets: Iterator[FrameSet], page: "LivePage", guide: "Guide | None") -> Iterator[FrameSet]:
     for frames in sets:
-        if page.finished.is_set():
-            return
         if guide is None:
             page.monitor.show(frames)
         yield frames

@@ -52,7 +52,7 @@ class NormalEquations:
         return self.shared - [_summed_products(self.coupling[views], eliminated[views]) for views in members]
 
     def followed_by_poses(self, shared: Floats) -> Floats:
-        """Give the (views, 6) steps that best suit a step of the shared parameters: (G,), or (views, G) for one each."""
+        """Give the (views, 6) steps that best suit a (G,) step of the shared parameters, or (views, G) steps."""
         eliminated = self._eliminated(0.0)
         return -(eliminated[..., :-1] @ shared[..., None])[..., 0] - eliminated[..., -1]
 

@@ -85,6 +85,7 @@ def _result(calibration: "Calibration", verdict: "Verdict") -> dict[str, Any]:
         "advice": verdict.advice,
         "notes": verdict.notes,
         "dropped": [image._asdict() for image in calibration.dropped],
+        "left_out": [photo._asdict() for photo in calibration.left_out],
         "reordered": [{"camera": camera, "view": view} for camera, view in calibration.reordered],
     }
 
@@ -104,6 +105,8 @@ def _summary(result: dict[str, Any]) -> str:
     if result["depth_error_mm"] is not None:
         lines.append(f"Expected depth error: {result['depth_error_mm']:.2f} mm at {result['working_distance_m']:.2f} m")
     lines += result["notes"]
+    if result["left_out"]:
+        lines.append(f"Photos left out: {len(result['left_out'])}. The report gives each with its reason.")
     lines.append("Verdict: good." if result["good"] else "Verdict: usable, but not yet good.")
     lines += [f"  - {advice}" for advice in result["advice"]]
     return "\n".join([*lines, f"Wrote {result['rig']} and {result['report']}"])

@@ -3,6 +3,7 @@
 import itertools
 import sys
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 
 from stereo.cli.shell import EXIT_FAILED, JsonFlag, OverwriteFlag, parsed, show
 from stereo.cli.sources import SourceOptions, takes_source
+from stereo.guidance.ending import next_steps
 from stereo.support.files import refuse_existing
 from stereo.support.progress import stderr
 
@@ -36,6 +38,9 @@ def capture(
     from stereo import calibration, geometry, guidance
 
     _check_usage(source, output, board, keypress=keypress, live=live, rig=rig)
+    if output is None and (board or keypress):
+        # These sets take effort to make, so they are kept even if no folder was named.
+        output = Path(f"capture-{datetime.now().astimezone():%Y%m%d-%H%M%S}")
     if output is not None:
         refuse_existing(output, overwrite=overwrite)
     guide = guidance.Guide(parsed(calibration.parse_board, board, "--board")) if board else None
@@ -93,7 +98,7 @@ def _result(summary: "CaptureSummary", guide: "Guide | None") -> dict[str, Any]:
         "worst_skew_s": summary.worst_skew_s,
         "clock": summary.clock,
     }
-    return result | {"good": guide.done, "advice": guide.guidance.advice} if guide else result
+    return result | {"good": guide.done, "advice": guide.guidance.advice, "rig": summary.rig_path} if guide else result
 
 
 def _summary(summary: "CaptureSummary", guide: "Guide | None", output: Path | None) -> str:
@@ -106,6 +111,8 @@ def _summary(summary: "CaptureSummary", guide: "Guide | None", output: Path | No
         lines.append(f"The worst skew was {1000 * summary.worst_skew_s:.3f} ms, on the {summary.clock} clock.")
     if guide and not guide.done:
         lines += ["The views don't give a good calibration yet.", *guide.guidance.advice]
-    elif guide and output:
-        lines.append(f'They calibrate well. Next: stereo calibrate "{output}" --board {guide.board} -o rig.json')
+    if summary.rig_path:
+        lines.append(f"They calibrate well. Wrote {summary.rig_path}, and its report beside it.")
+    if guide:
+        lines += next_steps(summary.frames, output, guide, summary.rig_path)
     return "\n".join(lines)

@@ -1,15 +1,28 @@
 const REFRESH_MS = 80;
+const RETRY_MS = 500;
+const PATIENCE_MS = 10_000;
 const GOOD_COVERAGE = 0.7;
 const EXPOSURE = { dark: "Too dark: expose longer", good: "Exposure good", bright: "Too bright: expose shorter" };
 
 const byId = (id) => document.getElementById(id);
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const send = (action) => fetch(action, { method: "POST" });
 const figures = [];
 let running = true;
+let finishing = false;
+
+async function request(address, options) {
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS), ...options });
+  if (!response.ok) throw new Error(`${address} was answered with ${response.status}`);
+  return response;
+}
+
+function notify(text) {
+  byId("notice").hidden = !text;
+  byId("notice").textContent = text;
+}
 
 async function drawImage(canvas, address) {
-  const response = await fetch(address);
+  const response = await request(address);
   if (response.status !== 200) return false;
   const image = await createImageBitmap(await response.blob());
   [canvas.width, canvas.height] = [image.width, image.height];
@@ -33,6 +46,26 @@ function drawOverlay(canvas, camera) {
     pen.arc((x + 0.5) * scale, (y + 0.5) * scale, canvas.width / 220, 0, 2 * Math.PI);
     pen.fill();
   }
+  if (camera.target) drawTarget(canvas, camera.target);
+}
+
+function drawTarget(canvas, shares) {
+  const pen = canvas.getContext("2d");
+  const unit = canvas.width / 200;
+  const corners = shares.map(([x, y]) => [unit + x * (canvas.width - 2 * unit), unit + y * (canvas.height - 2 * unit)]);
+  const middle = [0, 1].map((axis) => corners.reduce((sum, corner) => sum + corner[axis] / 4, 0));
+  const label = ["Hold the board here", ...middle];
+  pen.beginPath();
+  corners.forEach((corner) => pen.lineTo(...corner));
+  pen.closePath();
+  Object.assign(pen, { font: `600 ${7 * unit}px system-ui`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
+  // Black under yellow shows on any scene.
+  Object.assign(pen, { strokeStyle: "#000", lineWidth: 2 * unit });
+  pen.stroke();
+  pen.strokeText(...label);
+  Object.assign(pen, { strokeStyle: "#ffe14d", fillStyle: "#ffe14d", lineWidth: unit });
+  pen.stroke();
+  pen.fillText(...label);
 }
 
 function hint(figure, kind, text, good) {
@@ -63,11 +96,16 @@ async function showCamera(camera, index) {
   hint(figure, "exposure", EXPOSURE[camera.exposure], camera.exposure === "good");
 }
 
+function showWords(prompt, lines) {
+  // Untouched text can be selected and copied, and a screen reader says it once.
+  if (byId("prompt").textContent !== prompt) byId("prompt").textContent = prompt;
+  if (byId("advice").textContent === lines.join("")) return;
+  byId("advice").replaceChildren(...lines.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+}
+
 function showText(state) {
-  byId("prompt").textContent = state.prompt;
-  byId("advice").replaceChildren(
-    ...state.advice.slice(0, 3).map((text) => Object.assign(document.createElement("li"), { textContent: text })),
-  );
+  if (state.ending) showWords(state.ending.headline, state.ending.details);
+  else showWords(finishing ? "Finishing." : state.prompt, state.advice);
   byId("saved").textContent = state.saved ?? 0;
   byId("dropped").textContent = state.dropped ?? 0;
   byId("skew").textContent = state.skew_ms == null ? "unknown" : `${state.skew_ms.toFixed(2)} ms`;
@@ -76,23 +114,37 @@ function showText(state) {
   byId("depth").querySelector(".note").textContent = state.depth || "Matching the first pair.";
 }
 
-function stop() {
+function stop(ending) {
   running = false;
   document.body.classList.add("stopped");
-  byId("prompt").textContent = "The capture has ended. You can close this page.";
-  byId("advice").replaceChildren();
+  document.body.classList.toggle("failed", !ending.succeeded);
   document.querySelectorAll("button").forEach((button) => (button.disabled = true));
+  notify("");
+}
+
+function showConnection(connected) {
+  if (connected !== document.body.classList.contains("disconnected")) return;
+  document.body.classList.toggle("disconnected", !connected);
+  notify(connected ? "" : "Reconnecting. The capture may still be running; its terminal says if it has ended. Saved sets are safe.");
 }
 
 let latest = 0;
 
 async function followCameras() {
   for (let shown = 0; running; await pause(REFRESH_MS)) {
-    const state = await (await fetch("state")).json();
-    if (running) showText(state);
-    latest = state.number;
-    if (latest !== shown) await Promise.all(state.cameras.map(showCamera));
-    shown = latest;
+    try {
+      const state = await (await request("state")).json();
+      showConnection(true);
+      showText(state);
+      if (state.ending) return stop(state.ending);
+      if (finishing) await request("finish", { method: "POST" });
+      latest = state.number;
+      if (latest !== shown) await Promise.all(state.cameras.map(showCamera));
+      shown = latest;
+    } catch {
+      showConnection(false);
+      await pause(RETRY_MS);
+    }
   }
 }
 
@@ -100,16 +152,27 @@ async function followCameras() {
 async function followDepth() {
   for (let shown = 0; running; await pause(REFRESH_MS)) {
     if (byId("depth").hidden || latest === shown) continue;
-    shown = latest;
-    await drawImage(byId("depth").querySelector("canvas"), "depth");
+    const wanted = latest;
+    await drawImage(byId("depth").querySelector("canvas"), "depth").then(
+      () => (shown = wanted),
+      () => pause(RETRY_MS),
+    );
   }
 }
 
-byId("snapshot").addEventListener("click", () => send("snapshot"));
-byId("finish").addEventListener("click", () => send("finish").finally(stop));
+// Never sent again by itself: by then the scene would be another.
+const takeSet = () =>
+  request("snapshot", { method: "POST" }).then(
+    () => notify(""),
+    () => running && notify("That press may not have arrived. If Saved didn't go up, press again."),
+  );
+
+byId("snapshot").addEventListener("click", takeSet);
+byId("finish").addEventListener("click", () => (finishing = true));
 document.addEventListener("keydown", (event) => {
-  if (event.code !== "Space" || event.target.closest("button") || byId("snapshot").hidden) return;
+  if (event.code !== "Space" || event.target.closest("button") || byId("snapshot").hidden || !running) return;
   event.preventDefault();
-  if (!event.repeat) send("snapshot");
+  if (!event.repeat) takeSet();
 });
-Promise.all([followCameras(), followDepth()]).catch(stop);
+followCameras();
+followDepth();

@@ -10,6 +10,7 @@ from stereo.capture import Source
 from stereo.cli import app
 from stereo.guidance import Guide
 from stereo.guidance.quality import board_blur_px, judge_exposure, scene_blur_px
+from stereo.guidance.target import next_outline
 
 
 def changed(views, change):
@@ -62,6 +63,23 @@ def test_exposure_is_judged_on_the_board_at_any_bit_depth(board, board_views, ga
     assert judge_exposure(twelve_bit, 12, board.detect(image)) == verdict
 
 
+def test_the_outline_lies_where_the_board_has_not_been():
+    covered = {"left": np.ones((6, 9), bool), "right": np.ones((6, 9), bool)}
+    covered["right"][3:, :4] = False
+    outlines = [next_outline(covered, kept)["right"] for kept in range(4)]
+    for outline in outlines:
+        np.testing.assert_allclose([outline.min(axis=0), outline.max(axis=0)], [[0, 0.5], [4 / 9, 1]])
+    assert len(np.unique(outlines, axis=0)) == 4
+
+
+def test_chosen_views_are_kept_even_with_no_folder_named(board, board_views, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, image in board_views[0].items():
+        write_image(f"photos/{name}/1.png", image)
+    _, captured = run("capture", "photos", "--board", board, "--live")
+    assert len(Recording(captured["output"])) == 1
+
+
 def test_a_board_that_never_comes_ends_the_wait(board, caplog):
     class Blank(Source):
         names, live = ("left",), True
@@ -104,6 +122,7 @@ def test_capture_then_calibrate_recovers_the_true_rig(emulated_rig, board, board
     code, captured = run("capture", *emulated_rig, "--board", board, "-o", tmp_path / "boards")
     assert (code, captured["good"], captured["dropped"]) == (0, True, 0)
     assert 10 <= captured["frames"] < len(board_views)
+    assert_recovered(captured["rig"], true_rig)
     for frames in Recording(tmp_path / "boards"):
         pose, shot = divmod(int(frames.key), 2)
         assert shot == 1

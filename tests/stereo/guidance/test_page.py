@@ -1,5 +1,6 @@
 """The live page, in a real browser."""
 
+import errno
 import http.client
 import http.server
 import shutil
@@ -12,8 +13,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from stereo import FrameSet, InputError, Recording
+from stereo import CaptureError, FrameSet, InputError, Recording, Rig, calibrate, find_corners, write_image
 from stereo.capture import Source
+from stereo.formats.png import PngRows
 from stereo.guidance import Guide, LivePage, Monitor, run_capture
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -57,13 +59,16 @@ def capturing():
 
     def start(source, output, guide=None, **options):
         pages.append(LivePage(Monitor(source, guide and guide.board), **options))
-        return pages[-1], pool.submit(run_capture, source, output, guide=guide, page=pages[-1])
+        return pages[-1], pool.submit(run, source, output, guide, pages[-1])
+
+    def run(source, output, guide, page):
+        with page:  # As the command does, so the server is gone once the capture is over.
+            return run_capture(source, output, guide=guide, page=page)
 
     with ThreadPoolExecutor(1) as pool:
         yield start
         for page in pages:
             page.finished.set()
-            page.close()
 
 
 def wait_for_colour(tab, selector, test):
@@ -78,13 +83,15 @@ def wait_for_colour(tab, selector, test):
         time.sleep(0.1)
 
 
-def test_the_page_guides_a_calibration_and_then_shows_depth(tab, capturing, board, board_views, tmp_path):
+def test_the_page_guides_a_calibration_and_then_shows_depth(tab, capturing, board, board_views, true_rig, tmp_path):
     stage = Stage({"left": np.full((480, 640), 255, np.uint8), "right": np.zeros((480, 640), np.uint8)})
     page, capture = capturing(stage, tmp_path / "boards", Guide(board))
     tab.goto(page.url)
     expect(tab.locator("#prompt")).to_contain_text("No camera sees the board")
     expect(tab.locator(".exposure")).to_contain_text(["Too bright", "Too dark"])
     expect(tab.locator("#depth")).to_be_hidden()
+
+    wait_for_colour(tab, ".camera canvas", "r == 255 && g == 225 && b == 77")  # Where to hold the board.
 
     stage.scenes = [views for views in board_views[:4] for _ in range(2)]
     expect(tab.locator("#saved")).to_have_text("4")
@@ -94,16 +101,96 @@ def test_the_page_guides_a_calibration_and_then_shows_depth(tab, capturing, boar
         expect(tab.locator(f".{kind}")).to_contain_text([text, text])
     expect(tab.locator("#skew")).to_have_text("0.04 ms")
     wait_for_colour(tab, ".camera canvas", "r > 240 && g < 80")
+    stage.scenes = [{**board_views[3], "right": np.zeros((480, 640), np.uint8)}]
+    expect(tab.locator("#prompt")).to_contain_text("Camera 'right' can't see the board")
     tab.screenshot(path=tmp_path / "guiding.png")
 
     stage.scenes = [views for views in board_views[4:] for _ in range(2)]
     expect(tab.locator("#prompt")).to_contain_text("Calibrated")
+    assert Rig.load(tmp_path / "boards/rig.json").baseline_m() == pytest.approx(true_rig.baseline_m(), rel=0.003)
     expect(tab.locator("#depth .note")).to_contain_text("m away")
     wait_for_colour(tab, "#depth canvas", "Math.abs(r - b) > 80")
     tab.screenshot(path=tmp_path / "depth.png")
     tab.click("#finish")
-    expect(tab.locator("#prompt")).to_contain_text("has ended")
-    assert capture.result(60).frames == len(Recording(tmp_path / "boards")) >= 10
+    expect(tab.locator("#prompt")).to_have_text("Calibrated.")
+    saved = capture.result(60).frames
+    assert saved == len(Recording(tmp_path / "boards")) >= 10
+    told = [f"{saved} frame sets are saved in {tmp_path / 'boards'}", str(tmp_path / "boards/rig.json"), "Next: "]
+    expect(tab.locator("#advice li")).to_contain_text(told)
+
+
+def test_an_unfinished_calibration_says_so_and_keeps_its_views(tab, capturing, board, board_views, tmp_path):
+    page, capture = capturing(Stage(board_views[0]), tmp_path, Guide(board))
+    tab.goto(page.url)
+    expect(tab.locator("#saved")).to_have_text("1")
+    tab.click("#finish")
+    expect(tab.locator("#prompt")).to_contain_text("don't give a good calibration")
+    expect(tab.locator("#advice li")).to_contain_text(["1 frame set is saved", "at least 9 more", "Capture again"])
+    assert (capture.result(60).rig_path, len(Recording(tmp_path))) == (None, 1)
+
+
+def test_lost_requests_end_nothing(tab, capturing, tmp_path):
+    page, capture = capturing(Stage({"left": np.zeros((48, 64), np.uint8)}), tmp_path)
+    tab.goto(page.url)
+    expect(tab.locator("#prompt")).to_have_text("Recording.")
+    tab.context.set_offline(True)
+    expect(tab.locator("#notice")).to_contain_text("Reconnecting")
+    tab.context.set_offline(False)
+    expect(tab.locator("#notice")).to_be_hidden()
+    assert not capture.done()
+
+    tab.route("**/finish", lambda route: route.abort(), times=1)
+    tab.click("#finish")
+    expect(tab.locator("#prompt")).to_have_text("Finished.")
+    expect(tab.locator("#saved")).to_have_text(str(len(Recording(tmp_path))))
+
+
+def test_a_full_disk_is_named_and_only_whole_sets_are_counted(tab, capturing, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    page, capture = capturing(Stage({"left": np.zeros((48, 64), np.uint8)}), tmp_path, takes_snapshots=True)
+    tab.goto(page.url)
+    tab.click("#snapshot")
+    expect(tab.locator("#saved")).to_have_text("1")
+    monkeypatch.setattr(PngRows, "write", refuse)
+    tab.click("#snapshot")
+    tab.click("#finish")
+    expect(tab.locator("#prompt")).to_have_text("The capture stopped early.")
+    expect(tab.locator("#advice li")).to_contain_text(["No space left", "1 frame set is saved"])
+    expect(tab.locator("#saved")).to_have_text("1")
+    tab.screenshot(path=tmp_path / "failed.png")
+    assert isinstance(capture.exception(60), CaptureError)
+
+
+def test_presses_made_before_finish_are_all_taken(tmp_path):
+    stage = Stage({"left": np.zeros((48, 64), np.uint8)})
+    with LivePage(Monitor(stage), takes_snapshots=True) as page:
+        for _ in range(3):
+            page.snapshots.put(None)
+        page.finished.set()
+        assert run_capture(stage, tmp_path, page=page).frames == 3
+
+
+def test_the_report_shows_limits_axes_and_every_photo_left_out(tab, board, board_views, tmp_path):
+    blank = np.zeros((480, 640), np.uint8)
+    sets = [*board_views[:6], {"left": blank[:100], "right": blank}]
+    sets.append({"left": board_views[6]["left"], "right": board_views[7]["right"]})
+    for number, images in enumerate(sets):
+        for name, image in images.items():
+            write_image(tmp_path / name / f"shot{number}.png", image)
+    calibrate(find_corners(Recording(tmp_path), board)).write_report(tmp_path / "report.html")
+    tab.goto((tmp_path / "report.html").as_uri())
+    tab.screenshot(path=tmp_path / "report.png", full_page=True)
+
+    assert "left\tDifferent poses\t6\t10 or more\tfails" in tab.locator("tr.failed").all_inner_texts()
+    reasons = ["shot6.png\tit is 640x100", "shot6.png\tthe board was not found", *["shot7.png\tit is out of step"] * 2]
+    rows = tab.locator("#left-out tr").all_inner_texts()[1:]
+    assert all(reason in row for reason, row in zip(reasons, rows, strict=True))
+    expect(tab.get_by_label("RMS of each view").first).to_contain_text("shot5")
+    depth = tab.get_by_label("Depth error against distance")
+    expect(depth).to_contain_text("Distance, m")
+    assert depth.locator("path[stroke-width='2']").bounding_box()["height"] > 150
 
 
 def test_a_key_takes_one_set_and_names_stay_text(tab, capturing, tmp_path):

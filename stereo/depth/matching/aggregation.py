@@ -1,7 +1,6 @@
 """Matching costs, their smoothing along six paths, and the choice of a level for each pixel.
 
 A sweep along the rows carries three paths: one flat, one rising and one falling. Two opposite sweeps make six.
-Levels count up from the first disparity searched.
 """
 
 from typing import NamedTuple
@@ -11,8 +10,11 @@ from numpy.typing import NDArray
 
 from stereo.depth.matching.features import CENSUS_PLANES, GREY_LEVEL, SLOPE_PLANE, UNSEEN, Bytes, Grey
 from stereo.depth.matching.presets import Penalties
+from stereo.depth.matching.search import STEPS, Search, Winners
+from stereo.depth.matching.shortlist import CELL_COLUMNS, CELL_ROWS, Shortlist
 from stereo.depth.matching.simd import (
     LANES,
+    MAX_LANES,
     Vector,
     average,
     cast,
@@ -27,37 +29,11 @@ from stereo.depth.matching.simd import (
 from stereo.depth.matching.tiles import BORDER, aligned_empty
 from stereo.support.compiling import inlined, kernel
 
-STEP_BITS = 5
-STEPS = 1 << STEP_BITS
-"""The parts of a level in which disparities are counted."""
-
-SURFACE_STEPS = 2 * STEPS
-"""The most by which neighbours on one surface differ."""
-
-Steps = NDArray[np.uint16]
-"""Levels, in STEPS. 0 is unknown: the search adds a level at each end, and a winner there may lie beyond it."""
-
 _UNSEEN_COST = 10
 _SUPPORT_BYTES = 64 << 20
 _RUN_UP_COLUMNS = 48
 
-
-class Search(NamedTuple):
-    """Which columns of a tile to match, and where their matches may lie in the other image."""
-
-    first_column: int
-    columns: int
-    stride: int
-    first_disparity: int
-    levels: int
-    side: int  # 1 if the other camera is on the right, else -1
-
-
-class Winners(NamedTuple):
-    """The best level of each pixel searched, and how clearly it won."""
-
-    steps: Steps
-    lead: Bytes  # over the best level that isn't next to it, after smoothing
+Levels = NDArray[np.uint16]
 
 
 class _Block(NamedTuple):
@@ -71,7 +47,9 @@ class _Block(NamedTuple):
     support: Bytes
 
 
-def find_winners(own: Bytes, other: Bytes, grey: Grey, search: Search, penalties: Penalties) -> Winners:
+def find_winners(
+    own: Bytes, other: Bytes, grey: Grey, search: Search, shortlist: Shortlist, penalties: Penalties
+) -> Winners:
     """Match features that hold every `search.stride`-th row of a tile. `grey` is the tile of the first."""
     groups, columns, levels = len(own), search.columns, search.levels
     shape = columns, groups * LANES
@@ -80,13 +58,14 @@ def find_winners(own: Bytes, other: Bytes, grey: Grey, search: Search, penalties
 
     blocks = -(-columns // max(_SUPPORT_BYTES // (search.stride * groups * levels * LANES), 2 * _RUN_UP_COLUMNS))
     width = -(-columns // blocks)
-    support, scratch = aligned_empty((width, groups, levels, LANES)), aligned_empty((2, levels, LANES))
+    longest = max(int(shortlist.counts.max()), 1)
+    support, scratch = aligned_empty((width, groups, longest, LANES)), aligned_empty((2, longest, LANES))
     forward = _fresh_paths(columns, groups, levels, penalties)
     for start in range(0, columns, width):
         run_up = min(start + width + _RUN_UP_COLUMNS, columns)
         backward = _fresh_paths(run_up - start, groups, levels, penalties)
         block = _Block(start, min(start + width, columns), run_up, backward, forward, support)
-        _sweep(own, other, guide, search, penalties, block, scratch, winners)
+        _sweep(own, other, guide, search, shortlist, penalties, block, scratch, winners)
     return winners
 
 
@@ -95,11 +74,10 @@ def _fresh_paths(columns: int, groups: int, levels: int, penalties: Penalties) -
 
     A rising or falling path keeps one place in these rows as it crosses the image's, so it updates in place.
     """
-    places = groups + columns * max(penalties.rise, penalties.fall) // LANES + 1
+    lines = (groups * LANES + columns * max(penalties.rise, penalties.fall)) // MAX_LANES + 1
     # An odd number of cache lines a row spreads the levels over the cache's sets.
-    paths = aligned_empty((3, levels + 2, (places | 1) * LANES))
-    paths.fill(0)
-    paths[:, levels] = 255
+    paths = aligned_empty((3, levels + 2, (lines | 1) * MAX_LANES))
+    paths.fill(255)
     return paths
 
 
@@ -109,6 +87,7 @@ def _sweep(
     other: Bytes,
     guide: Grey,
     search: Search,
+    shortlist: Shortlist,
     penalties: Penalties,
     block: _Block,
     scratch: Bytes,
@@ -121,46 +100,67 @@ def _sweep(
         x = block.start + turn - outward if returning else block.run_up - 1 - turn
         column = search.first_column + x * search.stride
         paths, travelled, direction = (block.forward, x, 1) if returning else (block.backward, turn, -1)
+        cell, last_cell = x // CELL_COLUMNS, (x - direction) // CELL_COLUMNS if travelled else x // CELL_COLUMNS
         for group in range(len(own)):
             y = group * LANES
-            held = block.support[x - block.start, group] if x < block.stop else totals
-            _compare(own[group, column], other[group], column, search, penalties, costs, held)
-            border = BORDER // search.stride
-            jumps = _jump_costs(guide, x + border, y + border, direction, penalties)
+            levels, count = shortlist.levels[cell, y // CELL_ROWS], np.intp(shortlist.counts[cell, y // CELL_ROWS])
             places = (
                 y,
                 y + penalties.rise * travelled,
                 y + paths.shape[2] - len(own) * LANES - penalties.fall * travelled,
             )
-            _advance(
-                paths, places, jumps, penalties.step, costs, held if returning else costs, totals if returning else held
-            )
+            if cell != last_cell:
+                _forget_others(paths, places, shortlist.levels[last_cell, y // CELL_ROWS], levels, count)
+            held = block.support[x - block.start, group] if x < block.stop else totals
+            if count:
+                _compare(own[group, column], other[group], column, search, levels, count, penalties, costs, held)
+                border = BORDER // search.stride
+                jumps = _jump_costs(guide, x + border, y + border, direction, penalties)
+                before, after = (held, totals) if returning else (costs, held)
+                _advance(paths, places, jumps, penalties.step, levels, count, costs, before, after)
             if returning:
-                _choose(totals, load(own, (group, column, SLOPE_PLANE, 0)) > UNSEEN, x, y, winners)
+                seen = load(own, (group, column, SLOPE_PLANE, 0)) > UNSEEN
+                _choose(totals, levels, count, search.levels, seen, x, y, winners)
+
+
+@inlined
+def _forget_others(paths: Bytes, places: tuple[int, ...], last_levels: Levels, levels: Levels, count: int) -> None:
+    """On entering a cell, close the levels that the last one didn't search, whose costs are out of date."""
+    at = 0
+    for index in range(count):
+        while last_levels[at] < levels[index]:
+            at += 1
+        if last_levels[at] != levels[index]:
+            for path in range(3):
+                store(paths, (path, levels[index], places[path]), full(255, np.uint8))
 
 
 @inlined
 def _compare(
-    own: Bytes, other: Bytes, column: int, search: Search, penalties: Penalties, costs: Bytes, needed_next: Bytes
+    own: Bytes,
+    other: Bytes,
+    column: int,
+    search: Search,
+    levels: Levels,
+    count: int,
+    penalties: Penalties,
+    costs: Bytes,
+    needed_next: Bytes,
 ) -> None:
     """Give each level the number of census bits that differ, plus a capped difference of slopes."""
-    origin = column - search.side * search.first_disparity
-    to_edge = origin if search.side > 0 else len(other) - 1 - origin
-    first, last = min(max(to_edge - len(other) + 1, 0), len(costs)), max(min(to_edge + 1, len(costs)), 0)
-    unseen = full(_UNSEEN_COST, np.uint8)
-    for level in range(first):
-        store(costs, (level, 0), unseen)
-    for level in range(last, len(costs)):
-        store(costs, (level, 0), unseen)
+    origin, unseen = column - search.side * search.first_disparity, full(_UNSEEN_COST, np.uint8)
     census, slope = (load(own, (0, 0)), load(own, (1, 0)), load(own, (2, 0))), load(own, (SLOPE_PLANE, 0))
-    for level in range(first, last):
-        x = origin - search.side * level
-        prefetch(needed_next, (level, 0))
+    for index in range(count):
+        x = origin - search.side * levels[index]
+        if np.uintp(x) >= np.uintp(len(other)):
+            store(costs, (index, 0), unseen)
+            continue
+        prefetch(needed_next, (index, 0))
         other_slope = load(other, (x, SLOPE_PLANE, 0))
         cost = min(distance(slope, other_slope), penalties.slope_limit)
         for plane in range(CENSUS_PLANES):
             cost += count_bits(census[plane] ^ load(other, (x, plane, 0)))
-        store(costs, (level, 0), where(min(slope, other_slope) == UNSEEN, unseen, cost))
+        store(costs, (index, 0), where(min(slope, other_slope) == UNSEEN, unseen, cost))
 
 
 @inlined
@@ -181,18 +181,18 @@ def _jump_costs(guide: Grey, x: int, y: int, direction: int, penalties: Penaltie
 
 
 @inlined
-def _begin_path(paths: Bytes, path: int, place: int, jump: Vector) -> tuple[Vector, ...]:
+def _begin_path(paths: Bytes, path: int, place: int, level: int, jump: Vector) -> tuple[Vector, ...]:
     worst = full(255, np.uint8)
-    return worst, load(paths, (path, 0, place)), worst, load(paths, (path, paths.shape[1] - 1, place)), jump
+    return worst, load(paths, (path, level, place)), worst, load(paths, (path, paths.shape[1] - 1, place)), jump
 
 
 @inlined
 def _extend_path(
-    paths: Bytes, path: int, place: int, level: int, cost: Vector, step: int, state: tuple[Vector, ...]
+    paths: Bytes, path: int, place: int, level: int, next_level: int, cost: Vector, step: int, state: tuple[Vector, ...]
 ) -> tuple[Vector, tuple[Vector, ...]]:
     """Give the cheapest way into a level from the path's last pixel, and store it with the level's own cost."""
     below, here, least, last_least, jump = state
-    above = load(paths, (path, level + 1, place))
+    above = load(paths, (path, next_level, place))
     way_in = min(min(here, min(below, above) + step) - last_least, jump)
     store(paths, (path, level, place), way_in + cost)
     return way_in, (here, above, min(least, way_in + cost), last_least, jump)
@@ -204,38 +204,44 @@ def _advance(
     places: tuple[int, ...],
     jumps: tuple[Vector, ...],
     step: int,
+    levels: Levels,
+    count: int,
     costs: Bytes,
     before: Bytes,
     after: Bytes,
 ) -> None:
     """Move a sweep's paths on by a column, and add what they say of each level to `before`, giving `after`."""
-    flat = _begin_path(paths, 0, places[0], jumps[0])
-    rising = _begin_path(paths, 1, places[1], jumps[1])
-    falling = _begin_path(paths, 2, places[2], jumps[2])
-    for level in range(len(costs)):
-        cost = load(costs, (level, 0))
-        by_flat, flat = _extend_path(paths, 0, places[0], level, cost, step, flat)
-        by_rising, rising = _extend_path(paths, 1, places[1], level, cost, step, rising)
-        by_falling, falling = _extend_path(paths, 2, places[2], level, cost, step, falling)
-        store(after, (level, 0), load(before, (level, 0)) + average(by_flat, average(by_rising, by_falling)))
-    store(paths, (0, len(costs) + 1, places[0]), flat[2])
-    store(paths, (1, len(costs) + 1, places[1]), rising[2])
-    store(paths, (2, len(costs) + 1, places[2]), falling[2])
+    flat = _begin_path(paths, 0, places[0], levels[0], jumps[0])
+    rising = _begin_path(paths, 1, places[1], levels[0], jumps[1])
+    falling = _begin_path(paths, 2, places[2], levels[0], jumps[2])
+    level = levels[0]
+    for index in range(count):
+        cost, next_level = load(costs, (index, 0)), levels[np.uintp(index + 1)]
+        by_flat, flat = _extend_path(paths, 0, places[0], level, next_level, cost, step, flat)
+        by_rising, rising = _extend_path(paths, 1, places[1], level, next_level, cost, step, rising)
+        by_falling, falling = _extend_path(paths, 2, places[2], level, next_level, cost, step, falling)
+        store(after, (index, 0), load(before, (index, 0)) + average(by_flat, average(by_rising, by_falling)))
+        level = next_level
+    store(paths, (0, paths.shape[1] - 1, places[0]), flat[2])
+    store(paths, (1, paths.shape[1] - 1, places[1]), rising[2])
+    store(paths, (2, paths.shape[1] - 1, places[2]), falling[2])
 
 
 @inlined
-def _choose(totals: Bytes, seen: Vector, x: int, y: int, winners: Winners) -> None:
-    last = len(totals) - 1
+def _choose(
+    totals: Bytes, levels: Levels, count: int, all_levels: int, seen: Vector, x: int, y: int, winners: Winners
+) -> None:
     least = earlier = rival = previous = below = above = full(255, np.uint8)
-    best = full(0, np.uint16)
+    low_byte = high_byte = full(0, np.uint8)
     just_won = least < 0
-    for level in range(last + 1):
-        total = load(totals, (level, 0))
-        wins = total < least
-        rival = where(wins, earlier, where(just_won, rival, min(rival, total)))
-        below, above = where(wins, previous, below), where(just_won, total, above)
-        best = where(wins, level, best)
-        earlier, least, previous, just_won = least, min(least, total), total, wins
+    for index in range(count):
+        total = load(totals, (index, 0))
+        loses = least <= total
+        rival = where(loses, where(just_won, rival, min(rival, total)), earlier)
+        below, above = where(loses, below, previous), where(just_won, total, above)
+        low_byte, high_byte = where(loses, low_byte, levels[index] & 255), where(loses, high_byte, levels[index] >> 8)
+        earlier, least, previous, just_won = least, min(least, total), total, total < least
+    best, last = cast(high_byte, np.uint16) * 256 + cast(low_byte, np.uint16), all_levels - 1
 
     # Census costs rise in a V about the true disparity.
     down, up = cast(below - least, np.float32), cast(above - least, np.float32)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.aggregation import STEPS, Search, Winners
 from stereo.depth.matching.features import GREY_LEVEL, Grey
+from stereo.depth.matching.search import STEPS, Search, Winners
 from stereo.depth.matching.simd import LANES, cast, distance, full, load, store
 from stereo.depth.matching.tiles import BORDER
 from stereo.geometry.arrays import Floats

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.simd import LANES, average, cast, distance, full, load, store, where
 from stereo.depth.matching.tiles import BORDER, enlarge
 from stereo.support.compiling import kernel

@@ -17,6 +17,8 @@ GREY_LEVEL = 256
 CENSUS_RADIUS = 2
 CENSUS_PLANES = 3
 SLOPE_PLANE = CENSUS_PLANES
+LEVEL_SLOPE = 128
+"""The slope where the image doesn't change along the row."""
 UNSEEN = 0
 """The slope that marks a pixel outside the image or its valid mask."""
 
@@ -25,7 +27,7 @@ _NEIGHBOURS = np.array([(x, y) for x in _SPAN for y in _SPAN if x or y])
 
 
 def describe(grey: Grey, valid: Bytes, preset: Preset) -> Bytes:
-    """Give the features of every `preset.stride`-th row of a tile, as (rows / 64, columns, planes, 64)."""
+    """Give the features of every `preset.stride`-th row of a tile, as (rows / LANES, columns, planes, LANES)."""
     columns, rows = (side - 2 * BORDER for side in grey.shape)
     features = aligned_empty((rows // LANES, columns, SLOPE_PLANE + 1, LANES))
     _describe(grey, valid, preset.centre_blur, preset.dead_band, features)
@@ -53,8 +55,8 @@ def _describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int, featur
                     bits = where(load(grey, (x + dx, y + dy)) < threshold, bits | (1 << bit), bits)
                 store(features, (group, x - BORDER, plane, 0), bits)
 
-            # A quarter of Sobel's slope, in grey levels about 128, summed in 64ths.
-            slope = full(128 * 64 + 32, np.int16)
+            # A quarter of Sobel's slope, in grey levels about LEVEL_SLOPE, summed in 64ths.
+            slope = full(LEVEL_SLOPE * 64 + 32, np.int16)
             for dy in range(-1, 2):
                 after, before = load(grey, (x + 1, y + dy)) >> 4, load(grey, (x - 1, y + dy)) >> 4
                 slope += (cast(after, np.int16) - cast(before, np.int16)) * (2 - abs(dy))

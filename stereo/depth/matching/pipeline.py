@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.matching import edges, trust
-from stereo.depth.matching.aggregation import STEPS, Search, Winners, find_winners
+from stereo.depth.matching.aggregation import find_winners
 from stereo.depth.matching.alignment import align_rows
 from stereo.depth.matching.features import CENSUS_RADIUS, GREY_LEVEL, Bytes, Grey, describe
 from stereo.depth.matching.presets import PRESETS, Preset
 from stereo.depth.matching.repeats import find_repeats
+from stereo.depth.matching.search import STEPS, Search, Winners
+from stereo.depth.matching.shortlist import every_level, levels_found
 from stereo.depth.matching.subpixel import refine
 from stereo.depth.matching.tiles import BORDER, Tile, cut_out, enlarge
 from stereo.formats.images import Image, to_grey
 
+_FIRST_PASS = PRESETS["fast"]
 _CENSUS_WINDOW = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
 
 
@@ -39,14 +42,23 @@ class _View(NamedTuple):
     searched: range  # the columns to find matches for, counted from the cut
 
 
+class _Pass(NamedTuple):
+    """A search of the left view, with the features of both."""
+
+    search: Search
+    features: tuple[Bytes, Bytes]
+    winners: Winners
+
+
 def match_tile(job: Job, tile: Tile) -> tuple[NDArray[np.float32], Bytes] | None:
     """Give the disparity and the confidence of a tile's kept part, in `[x, y]` order. None if it can have no match."""
     if (views := _cut_views(job, tile)) is None:
         return None
     (left, right), preset = views, job.preset
+    first = _search_every_level(left, right, job.disparities)
     if preset.align_rows:
-        right = _aligned(left, right, job.disparities)
-    steps, lead = _match_both_ways(left, right, job.disparities, preset)
+        right = right._replace(grey=align_rows(left.grey, right.grey, first.winners, first.search))
+    steps, lead = _match_both_ways(left, right, first, preset)
 
     own = slice(left.searched.start, left.searched.stop + 2 * BORDER)
     steps = edges.at_every_pixel(steps, left.grey[own], preset.stride)
@@ -55,8 +67,10 @@ def match_tile(job: Job, tile: Tile) -> tuple[NDArray[np.float32], Bytes] | None
     steps = edges.close_pinholes(steps)
     steps *= left.valid[own]
     trust.drop_glare(steps, left.grey[own])
-    disparity, agreement = refine(steps, left.grey[own], right.grey, right.valid, own.start, job.disparities.start)
-    trust.drop_blank(disparity, agreement)
+    disparity, agreement, overlooked = refine(
+        steps, left.grey[own], right.grey, right.valid, own.start, job.disparities.start
+    )
+    trust.drop_unconfirmed(disparity, agreement, overlooked)
 
     clarity = enlarge(cv2.convertScaleAbs(cv2.blur(lead, (5, 5)), alpha=510 / preset.penalties.jump), preset.stride)
     confidence = np.asarray(cv2.multiply(agreement, clarity[: len(agreement)], scale=1 / 255), np.uint8)
@@ -98,26 +112,33 @@ def _search(view: _View, side: int, disparities: range, stride: int) -> Search:
     return Search(view.searched.start, len(view.searched[::stride]), stride, disparities.start, len(disparities), side)
 
 
-def _aligned(left: _View, right: _View, disparities: range) -> _View:
-    preset = PRESETS["fast"]
-    search = _search(left, 1, disparities, preset.stride)
-    own, other = (describe(view.grey, view.valid, preset) for view in (left, right))
-    rough = find_winners(own, other, left.grey, search, preset.penalties)
-    return right._replace(grey=align_rows(left.grey, right.grey, rough, search))
+def _search_every_level(left: _View, right: _View, disparities: range) -> _Pass:
+    search = _search(left, 1, disparities, _FIRST_PASS.stride)
+    own, other = (describe(view.grey, view.valid, _FIRST_PASS) for view in (left, right))
+    shortlist = every_level(search, len(own) * own.shape[-1])
+    return _Pass(search, (own, other), find_winners(own, other, left.grey, search, shortlist, _FIRST_PASS.penalties))
 
 
-def _match_both_ways(left: _View, right: _View, disparities: range, preset: Preset) -> Winners:
+def _match_both_ways(left: _View, right: _View, first: _Pass, preset: Preset) -> Winners:
     """Keep the matches that both views agree on, outside repeating patterns and in patches of some size."""
-    left_features, right_features = (describe(view.grey, view.valid, preset) for view in (left, right))
-    forth, back = _search(left, 1, disparities, preset.stride), _search(right, -1, disparities, preset.stride)
-    left_guide, right_guide = (
-        np.asarray(cv2.GaussianBlur(view.grey, (3, 3), 0), np.uint16) if preset.smooth_edges else view.grey
-        for view in (left, right)
-    )
-    winners = find_winners(left_features, right_features, left_guide, forth, preset.penalties)
-    returned = find_winners(right_features, left_features, right_guide, back, preset.penalties)
+    forth, features, winners = first
+    disparities = range(forth.first_disparity, forth.first_disparity + forth.levels)
+
+    def search_again(view: _View, side: int) -> tuple[Search, Winners]:
+        search = _search(view, side, disparities, preset.stride)
+        guide = np.asarray(cv2.GaussianBlur(view.grey, (3, 3), 0), np.uint16) if preset.smooth_edges else view.grey
+        shortlist = levels_found(first.winners.steps, first.search, search, preset.margin_levels)
+        own, other = features[::side]
+        return search, find_winners(own, other, guide, search, shortlist, preset.penalties)
+
+    if preset != _FIRST_PASS:
+        features = describe(left.grey, left.valid, preset), describe(right.grey, right.valid, preset)
+        forth, winners = search_again(left, 1)
+    back, returned = search_again(right, -1)
     steps, other_steps = (np.asarray(cv2.medianBlur(each.steps, 3), np.uint16) for each in (winners, returned))
     trust.keep_mutual(steps, forth, other_steps, back, round(preset.mutual_levels * STEPS))
-    steps *= ~find_repeats(left_features, forth)
+    repeating = find_repeats(first.features[0], first.search)
+    if repeating.any():
+        steps *= enlarge((~repeating).view(np.uint8), _FIRST_PASS.stride // preset.stride)[: len(steps)]
     trust.drop_speckles(steps, preset.stride)
     return winners._replace(steps=steps)

@@ -22,6 +22,7 @@ class Preset(NamedTuple):
     penalties: Penalties
     centre_blur: int  # the sixteenths of a census's centre that come from its four neighbours
     dead_band: int  # in 256ths of a grey level: smaller differences give a fixed census bit
+    margin_levels: int  # a later search tries the levels that the first found nearby, and this many on each side
     mutual_levels: float  # how far the two views' choices may differ
     smooth_edges: bool  # find the edges that cheapen jumps in a blurred image
     align_rows: bool
@@ -34,7 +35,8 @@ PRESETS = {
         penalties=Penalties(step=5, jump=47, edge_jump=8, halving_edge=6.0, slope_limit=1, rise=1, fall=1),
         centre_blur=8,
         dead_band=50,
-        mutual_levels=2.0,
+        margin_levels=4,
+        mutual_levels=2.25,
         smooth_edges=False,
         align_rows=False,
         vote=False,
@@ -44,6 +46,7 @@ PRESETS = {
         penalties=Penalties(step=8, jump=80, edge_jump=10, halving_edge=4.0, slope_limit=4, rise=2, fall=3),
         centre_blur=3,
         dead_band=90,
+        margin_levels=6,
         mutual_levels=2.5,
         smooth_edges=True,
         align_rows=True,

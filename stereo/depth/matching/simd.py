@@ -1,4 +1,4 @@
-"""Explicit vectors of 64 lanes for Numba kernels, whose plain loops don't vectorise byte arithmetic well.
+"""Explicit vectors for Numba kernels, whose plain loops don't vectorise byte arithmetic well.
 
 Everything is generic LLVM IR, so one source serves AVX-512, AVX2 and NEON with the same results. Arithmetic keeps
 the lanes' type, a scalar operand is copied to every lane, and `+` and `-` saturate on unsigned lanes.
@@ -9,11 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import config, extending, types
+from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 64
+# Numba makes its settings as it loads, so its stubs lack them.
+_CONFIG: Any = config
+_FEATURES = codegen.get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
+
+MAX_LANES = 64
+LANES = MAX_LANES if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+"""The bytes in one of the processor's registers. With wider vectors, the kernels' state would spill to memory."""
 
 # Numba's stubs count the typing context as an argument that callers pass.
 intrinsic: Any = extending.intrinsic
@@ -137,7 +143,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Read `array[index]` and the 63 values that follow it along the last axis, which must be contiguous."""
+    """Read `array[index]` and the values that follow it along the last axis, which must be contiguous."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=1, typ=_llvm_type(array.dtype))

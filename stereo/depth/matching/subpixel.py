@@ -4,13 +4,16 @@ Fractions read from smoothed costs lean towards whole pixels. So the disparities
 surface, the right image is warped by them, and the shift that remains in each window is solved by least squares.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.aggregation import STEP_BITS, STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+from stereo.depth.matching.search import STEP_BITS, STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
+from stereo.depth.matching.thin import find_overlooked
 from stereo.depth.matching.tiles import BORDER
 from stereo.support.compiling import inlined, kernel
 
@@ -25,16 +28,21 @@ _MAX_CORRECTION_PX = 0.75
 _COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED, _SLOPE_SHORTFALL = range(7)
 _TERMS = 7
 _NOTABLE_CONTRAST_RATIO = 1.05
+_NOTABLE_OFFSET = 8 * GREY_LEVEL
+
+
+class Refined(NamedTuple):
+    """A tile's matches, with no border."""
+
+    disparity: NDArray[np.float32]  # NaN if unknown
+    agreement: Bytes  # from 0 to 255, the correlation of the two images' slopes in a small window
+    overlooked: Bytes  # 255 on thin things that took the depth around them
 
 
 def refine(
     steps: Steps, left: Grey, right: Grey, right_valid: Bytes, first_column: int, first_disparity: int
-) -> tuple[NDArray[np.float32], Bytes]:
-    """Refine a tile whose columns start at `first_column` of `right`. The results have no border.
-
-    Returns:
-        Disparities, NaN if unknown; and from 0 to 255, the correlation of the two images' slopes in a small window.
-    """
+) -> Refined:
+    """Refine a tile whose columns start at `first_column` of `right`."""
     # Averaging down the columns calms noise, and costs no sharpness along the rows.
     left, right = (np.asarray(cv2.blur(grey, (3, 1)), np.uint16) for grey in (left, right))
     along_rows, evened, warped = (np.zeros(steps.shape, np.uint16) for _ in range(3))
@@ -53,7 +61,7 @@ def refine(
         disparity,
         agreement,
     )
-    return disparity, agreement
+    return Refined(disparity, agreement, find_overlooked(evened, left, warped, agreement))
 
 
 def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
@@ -64,7 +72,7 @@ def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
         np.ravel(cv2.meanStdDev(grey[sample], mask=known)) for grey in (left, warped)
     )
     gain = (spread + GREY_LEVEL) / (own_spread + GREY_LEVEL)
-    if max(gain, 1 / gain) > _NOTABLE_CONTRAST_RATIO:
+    if max(gain, 1 / gain) > _NOTABLE_CONTRAST_RATIO or abs(mean - own_mean) > _NOTABLE_OFFSET:
         cv2.addWeighted(warped, float(gain), warped, 0, float(mean - gain * own_mean), warped)
 
 

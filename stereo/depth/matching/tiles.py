@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from stereo.depth.matching.simd import LANES
+from stereo.depth.matching.simd import MAX_LANES
 
 BORDER = 16
 """The pixels around every array of a tile, so that kernels can read their neighbours without a test."""
 
-# Every other row of this many fills a vector.
-_ROW_UNIT = 2 * LANES
+# Every other row of this many fills the widest vector.
+_ROW_UNIT = 2 * MAX_LANES
 _MAX_BAND_ROWS = 3 * _ROW_UNIT
 _CONTEXT_ROWS = 10
 _CONTEXT_COLUMNS = 48
@@ -116,5 +116,5 @@ def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
     """Allocate an array that starts on a cache line, so that no vector of it straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + LANES, np.uint8)
-    return memory[-memory.ctypes.data % LANES :][:size].view(dtype).reshape(shape)
+    memory = np.empty(size + MAX_LANES, np.uint8)
+    return memory[-memory.ctypes.data % MAX_LANES :][:size].view(dtype).reshape(shape)

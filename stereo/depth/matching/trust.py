@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.aggregation import STEPS, SURFACE_STEPS, Search, Steps
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Search, Steps
+from stereo.depth.matching.simd import LANES, full, load, store, where
 from stereo.support.compiling import kernel
 
-_MIN_PATCH_PIXELS = 140
+_MIN_PATCH_PIXELS = 120
 
 _BURNT_OUT = 254 * GREY_LEVEL
 _GLARE = np.ones((5, 5), np.uint8)
@@ -21,6 +22,9 @@ _AGREEMENT_SIDE = 31
 _AGREEMENT_CAP = 96
 _MIN_MEAN_AGREEMENT = 42
 _SURE_AGREEMENT = 190
+# Two edges together reach that mean. So a pixel whose own window shows nothing needs more.
+_NO_AGREEMENT = 30
+_MIN_MEAN_FOR_NONE = 60
 
 
 @kernel
@@ -47,9 +51,19 @@ def drop_glare(steps: Steps, grey: Grey) -> None:
         steps *= cv2.morphologyEx(burnt, cv2.MORPH_OPEN, _GLARE) == 0
 
 
-def drop_blank(disparity: NDArray[np.float32], agreement: Bytes) -> None:
+def drop_unconfirmed(disparity: NDArray[np.float32], agreement: Bytes, overlooked: Bytes) -> None:
     """Forget matches that only smoothing supports, with nothing in the images to confirm them."""
     capped: Any = cv2.threshold(agreement, _AGREEMENT_CAP, 0, cv2.THRESH_TRUNC)[1]
-    blank = (cv2.blur(capped, (_AGREEMENT_SIDE,) * 2) < _MIN_MEAN_AGREEMENT) & (agreement < _SURE_AGREEMENT)
-    np.putmask(disparity, blank, np.nan)
-    agreement *= ~blank
+    _drop_unconfirmed(disparity, agreement, cv2.blur(capped, (_AGREEMENT_SIDE,) * 2), overlooked)
+
+
+@kernel
+def _drop_unconfirmed(disparity: NDArray[np.float32], agreement: Bytes, around: Bytes, overlooked: Bytes) -> None:
+    for x in range(len(disparity)):
+        for y in range(0, disparity.shape[1], LANES):
+            own = load(agreement, (x, y))
+            needed = where(own < _NO_AGREEMENT, full(_MIN_MEAN_FOR_NONE, np.uint8), _MIN_MEAN_AGREEMENT)
+            blank = (load(around, (x, y)) < needed) & (own < _SURE_AGREEMENT)
+            dropped = blank | (load(overlooked, (x, y)) > 0)
+            store(disparity, (x, y), where(dropped, np.nan, load(disparity, (x, y))))
+            store(agreement, (x, y), where(dropped, 0, own))

@@ -11,7 +11,7 @@ from numba import njit
 from numba.core.dispatcher import Dispatcher
 
 import stereo
-from stereo.depth.matching.simd import load
+from stereo.depth.matching.simd import LANES, load
 from stereo.depth.matching.tiles import plan_tiles
 
 
@@ -37,10 +37,10 @@ def test_bounds_checks_cover_the_last_lane():
     def read(array, start):
         load(array, (start,))
 
-    read(np.zeros(65, np.uint8), 1)
+    read(np.zeros(LANES + 1, np.uint8), 1)
     for start in (2, -1):
         with pytest.raises(IndexError):
-            read(np.zeros(65, np.uint8), start)
+            read(np.zeros(LANES + 1, np.uint8), start)
 
 
 def test_one_compilation_serves_every_size_range_and_depth(shifted_pair):

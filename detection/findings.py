@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -28,6 +29,9 @@ def storable(text: object) -> str:
 Severity = Literal["minor", "major", "critical"]
 Status = Literal["defective", "not inspected", "nothing found", "clean"]
 """From the worst to the best."""
+Change = Literal["new", "grown", "unchanged", "gone", "not seen"]
+Review = Literal["confirmed", "dismissed", "accepted"]
+Dimension = Literal["length", "width", "relief"]
 Cause = Literal[
     # Of one frame set.
     "dark",
@@ -43,6 +47,8 @@ Cause = Literal[
     "unreadable",
     "refused",
     "partly seen",
+    "not recognised",
+    "no baseline",
     # Of a whole asset.
     "unconfirmed",
     "not read",
@@ -66,12 +72,41 @@ def _in_mm(value_m: float, interval_m: float | None) -> str:
 
 
 @documented
+@dataclass(frozen=True, kw_only=True)
+class Growth:
+    """By how much a defect has grown since the visit at which it was new, or last grew."""
+
+    dimension: Dimension
+    """The first of these that grew by more than its interval."""
+    since: datetime
+    before_m: float
+    after_m: float
+    by_m: float
+    interval_m: float
+
+    def __str__(self) -> str:
+        more = {"length": "longer", "width": "wider", "relief": "more relief"}[self.dimension]
+        sizes = f"from {1000 * self.before_m:.0f} to {1000 * self.after_m:.0f} mm"
+        return f"{_in_mm(self.by_m, self.interval_m)} mm {more}, {sizes}"
+
+
+@documented
+@dataclass(frozen=True, kw_only=True)
+class SizeAtVisit:
+    """A defect's length at one visit: along its outline, or else its longer side."""
+
+    visited: datetime
+    length_m: float | None
+    length_interval_m: float | None
+
+
+@documented
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Finding(Place):
     """One defect or piece of equipment."""
 
     id: str
-    """The same whenever the same frames are inspected again."""
+    """The same whenever the same frames are inspected again. With a site, a defect keeps it from visit to visit."""
     label: str
     score: float
     severity: Severity | None
@@ -91,15 +126,33 @@ class Finding(Place):
     """What else the same spot was taken for."""
     frames_seen: int = 1
     position_in_asset_m: Vector3 | None = None
-    """Known where a tag or a supplied pose ties the rig to the asset."""
+    """Known where a baseline, a tag or a supplied pose ties the rig to the asset, or a moving rig was followed."""
     position_in_asset_interval_m: Vector3 | None = None
+    cut_off: bool = False
+    """Whether the edge of the view cuts it, so that it may be larger than it measures."""
+    change: Change | None = None
+    """Since the earlier visits. Null without a site."""
+    growth: Growth | None = None
+    review: Review | None = None
+    """What a reviewer has said of it, if that still holds."""
+    history: tuple[SizeAtVisit, ...] = ()
+    """Each visit that has shown it, oldest first."""
+
+    @property
+    def is_news(self) -> bool:
+        return self.change in ("new", "grown")
 
     def __str__(self) -> str:
-        parts = [self.asset, self.label]
+        change = f"grown ({self.growth})" if self.growth else self.change
+        return ", ".join(filter(None, [self.asset, self.label, change, self.review, self.measures]))
+
+    @property
+    def measures(self) -> str:
+        """In words."""
         if self.distance_m is None or self.size_m is None or self.size_interval_m is None:
             x, y = self.xyxy.reshape(2, 2).mean(axis=0)
-            return ", ".join([*parts, f"at pixel ({x:.0f}, {y:.0f}) of frame {self.frame}", "not measured"])
-        parts.append(f"{with_interval(self.distance_m, self.distance_interval_m)} m away")
+            return f"at pixel ({x:.0f}, {y:.0f}) of frame {self.frame}, not measured"
+        parts = [f"{with_interval(self.distance_m, self.distance_interval_m)} m away"]
         if self.length_m is not None and self.width_m is not None:
             parts.append(f"{_in_mm(self.length_m, self.length_interval_m)} mm long")
             parts.append(f"{_in_mm(self.width_m, self.width_interval_m)} mm wide")
@@ -146,6 +199,8 @@ class Asset:
     """What one pixel spans on the asset, in its coarsest view. Null without a rig."""
     unseen_share: float | None = None
     """In its worst view, the share of the image where a defect could not have been seen."""
+    seen_share: float | None = None
+    """The share of its baseline that was seen well enough. Null without one."""
 
     def __str__(self) -> str:
         sentences = [f"{self.name}: {self.status}.", *(problem.reason for problem in self.problems)]
@@ -153,7 +208,9 @@ class Asset:
             classes = ", ".join(self.looked_for) if self.looked_for else "the detector's own classes"
             scale = "" if self.m_per_px is None else f", at {1000 * self.m_per_px:.2g} mm a pixel"
             sentences.append(f"Looked only for {classes}{scale}.")
-        if not self.problems and round(self.unseen_share or 0, 2):
+        if not self.problems and self.seen_share is not None:
+            sentences.append(f"It showed {self.seen_share:.0%} of its baseline.")
+        elif not self.problems and round(self.unseen_share or 0, 2):
             sentences.append(f"A defect could not have been seen in {self.unseen_share:.0%} of a view.")
         return " ".join(sentences)
 
@@ -203,9 +260,17 @@ class Inspection:
     """When the rig's scale was last checked against a known length."""
     frames_dropped: int = 0
     """Live frame sets that were passed over because a newer one had arrived."""
+    site: str | None = None
+    """The name of the site that it was compared with."""
     assets: tuple[Asset, ...]
     findings: tuple[Finding, ...]
     equipment: tuple[Finding, ...] = ()
+    gone: tuple[Finding, ...] = ()
+    """A site's defects whose spots no longer show them, as they were last seen."""
+    not_seen: tuple[Finding, ...] = ()
+    """Those of the inspected assets that this run could not have found."""
+    dismissed: tuple[Finding, ...] = ()
+    """What was found, but a reviewer has dismissed or accepted, and has not changed since."""
 
     @property
     def complete(self) -> bool:
@@ -236,3 +301,8 @@ class Inspection:
 
 
 _INSPECTION = TypeAdapter(Inspection)
+
+
+def as_json_values(findings: Sequence[Finding]) -> Any:
+    """As `findings.json` holds them."""
+    return TypeAdapter(list[Finding]).dump_python(list(findings), mode="json")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +100,7 @@ def inspect_archive(
     ray_address: str | None = None,
     alerts: "Alerts | None" = None,
     title: str = DEFAULT_TITLE,
+    visited: datetime | None = None,
     overwrite: bool = False,
 ) -> Inspection:
     """Inspect each recording as an asset named after its folder, and write one report.
@@ -110,6 +112,7 @@ def inspect_archive(
     Args:
         split, cameras, bit_depth: As for `stereo.Recording`.
         ray_address: A running Ray cluster, whose machines must see the same paths.
+        visited: For a site: when the photos were taken. By default they say so, or else it is now.
         overwrite: Start afresh.
     """
     if not recordings:
@@ -124,7 +127,7 @@ def inspect_archive(
         files = {outcome_file(output, each, name): name for each in (older, settings) for name in jobs}
         settled = {} if overwrite else _settled(output, files, jobs)
         inspector = recipe.build()
-        delivery = Delivery(output, inspector, title, alerts)
+        delivery = Delivery(output, inspector, title, alerts, inspector.round(visited, is_whole=True))
         if overwrite:
             forget_progress(output)
         if settled:

@@ -1,7 +1,7 @@
 """The second step: ask every detector what a view shows, and whether it could judge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import cv2
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from detection.detections import Detections
 from detection.findings import Problem, Severity
 from detection.inspection.checking import Usable, problem_of
+from detection.inspection.memory import Compared, Unknown
 from detection.inspection.rules import Rules
 from detection.inspection.spots import Mark
 from detection.views import Scope, View, ViewDetector
@@ -99,6 +100,19 @@ def detect(usable: Usable, detectors: Sequence[ViewDetector], search: Search, bo
     sight = usable.sight
     unseen, share = _unseen_in(view, [sight.unseen, *masks]) if masks else (sight.unseen, sight.unseen_share)
     return Detected(usable=usable, marks=marks, problem=next(iter(problems), None), unseen=unseen, unseen_share=share)
+
+
+def with_baselines(
+    seen: Detected, answers: Sequence[Compared | Unknown], search: Search, detector_number: int, box_error: float
+) -> Detected:
+    """Add what a site made of the view. How much of an asset was seen is judged over the whole visit."""
+    compared = [one for one in answers if isinstance(one, Compared)]
+    problems = [problem_of(seen.usable.frames, *one) for one in answers if isinstance(one, Unknown)]
+    marks = [mark for one in compared for mark in _marks(_sensible(one.changes), detector_number, search, box_error)]
+    masks = [one.changes.unseen for one in compared if one.changes.unseen is not None]
+    unseen, share = _unseen_in(seen.usable.view, [seen.unseen, *([np.logical_and.reduce(masks)] if masks else [])])
+    problem = seen.problem or next(iter(problems), None)
+    return replace(seen, marks=[*seen.marks, *marks], problem=problem, unseen=unseen, unseen_share=share)
 
 
 def _sensible(seen: Detections) -> Detections:

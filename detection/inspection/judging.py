@@ -84,11 +84,17 @@ class Account:
         return Problem(cause="unconfirmed", reason=reason, first_frame=track.best.frame)
 
     def _missing(self, tracks: Sequence[Track]) -> Iterator[Problem]:
-        placed = [track for track in tracks if track.confirmed and track.best.position_in_asset_m is not None]
+        in_one_frame = (track for track in tracks if track.confirmed and not track.scene)
+        placed = [track for track in in_one_frame if track.best.position_in_asset_m is not None]
         shown = Counter(track.label for track in placed) | self._most_seen_together
         for label, count in self._search.rules.expected_of(self._asset).items():
             if shown[label] < count:
                 yield Problem(cause="missing", reason=f"It must show {count} of {label!r}, and showed {shown[label]}.")
+
+
+def judged_again(asset: Asset, *, defective: bool) -> Asset:
+    """Give an asset the status that its problems earn now."""
+    return replace(asset, status=_status(defective, asset.problems, asset.other_defects_looked_for))
 
 
 def not_inspected(asset: str, problem: Problem) -> Asset:
@@ -110,6 +116,7 @@ def join(parts: Sequence[Evidence], expected_assets: Iterable[str]) -> Evidence:
         crops={key: crop for part in parts for key, crop in part.crops.items()},
         views=tuple(view for part in parts for view in part.views),
         frames_dropped=sum(part.frames_dropped for part in parts),
+        visits=tuple(visit for part in parts for visit in part.visits),
     )
 
 

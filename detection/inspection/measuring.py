@@ -18,6 +18,7 @@ from stereo.geometry.arrays import Floats
 from stereo.measuring import Place, depth_around, locate
 
 _WITHOUT_RIG = Place(method="unmeasurable", reason="One camera can't measure.")
+_EDGE_PX = 3  # A box that ends this near the edge of the scene may go on beyond it.
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ class Measurer:
         return depth_around(boxes, self.estimator, usable.rectified)
 
 
+def _is_cut_off(xyxy: Floats, usable: Usable) -> bool:
+    left, top, right, bottom = (xyxy + _EDGE_PX * np.array([-1, -1, 1, 1])).round().astype(int)
+    if min(left, top) < 0 or right > usable.size[0] or bottom > usable.size[1]:
+        return True
+    return usable.view.valid is not None and not usable.view.valid[top:bottom, left:right].all()
+
+
 def make_finding(spot: Spot, place: Place, usable: Usable, viewpoint: Viewpoint, rules: Rules) -> Finding | None:
     """Name a spot by the first of its marks whose rule admits its size. None if no rule does."""
     admitted = [mark for mark in spot.marks if rules.for_class(mark.label).admits_size(place)]
@@ -87,5 +95,6 @@ def make_finding(spot: Spot, place: Place, usable: Usable, viewpoint: Viewpoint,
         captured=frames.captured,
         xyxy=shape.xyxy,
         outline_px=None if shape.outline is None else as_polygon(shape.outline, usable.size),
+        cut_off=_is_cut_off(shape.xyxy, usable),
     )
     return viewpoint.poses[asset].place(finding) if asset in viewpoint.poses else finding

@@ -37,7 +37,9 @@ def survey_source(
             failures.append(error)
 
     guarded = source.through(until_failure)
-    with closing(inspector.stream(guarded.with_poses(poses) if poses else guarded, survey.asset)) as results:
+    with closing(
+        inspector.stream(guarded.with_poses(poses) if poses else guarded, survey.asset, recognise=not survey.is_named)
+    ) as results:
         yield from map(survey.add, results)
 
     for error in failures:

@@ -10,6 +10,7 @@ from typing import Any
 from detection.findings import stable_id
 from detection.inference.detector import Detector, find_model_file
 from detection.inspection.inspector import Inspector
+from detection.inspection.memory import Memory
 from detection.inspection.rules import Rules
 from detection.shape import ShapeDetector
 from stereo.depth import DepthEstimator, OnnxMatcher
@@ -28,6 +29,7 @@ class InspectorRecipe:
         model: What `Detector.load` takes, or a function that returns a detector; or a list of these.
         min_relief_m: Adds a `ShapeDetector`.
         matcher: An ONNX network that matches in place of our matcher.
+        site: A `Site`, to compare with and to record in.
     """
 
     rig: PathLike | None
@@ -36,6 +38,7 @@ class InspectorRecipe:
     range_m: tuple[float | None, float | None] | None = None
     min_relief_m: float | None = None
     matcher: PathLike | None = None
+    site: Memory | None = None
 
     @property
     def _models(self) -> list[Model]:
@@ -45,7 +48,8 @@ class InspectorRecipe:
     def files(self) -> list[PathLike]:
         """Those that it reads."""
         models = [find_model_file(model) for model in self._models if not callable(model)]
-        return [file for file in (self.rig, self.matcher, *models) if file is not None]
+        site = self.site.folder if self.site else None
+        return [file for file in (self.rig, self.matcher, site, *models) if file is not None]
 
     def build(self) -> Inspector:
         matcher = None if self.matcher is None else OnnxMatcher(self.matcher)
@@ -53,7 +57,7 @@ class InspectorRecipe:
         detectors = [model() if callable(model) else Detector.load(model) for model in self._models]
         if self.min_relief_m is not None:
             detectors.append(ShapeDetector(min_relief_m=self.min_relief_m))
-        return Inspector(estimator, detectors, self.rules)
+        return Inspector(estimator, [*detectors, self.site] if self.site else detectors, self.rules)
 
     def portable(self) -> "InspectorRecipe":
         """The same, with paths that hold in any working folder."""
@@ -62,12 +66,12 @@ class InspectorRecipe:
         return replace(self, rig=rig, model=models, matcher=matcher)
 
     def signature(self, rules: object = None) -> str:
-        """Changes with the rig, the rules, the range, the matcher, and each model's file or its function's name.
+        """Changes with the rig, rules, range, matcher and baselines, and each model's file or function's name.
 
         Args:
             rules: Stands in for the settings that the rules change from their defaults.
         """
-        optional = [self.min_relief_m, self.matcher and _digest(Path(self.matcher))]
+        optional = [self.min_relief_m, self.matcher and _digest(Path(self.matcher)), self.site and self.site.signature]
         parts = [*map(_model_signature, self._models), *filter(None, optional)]
         rules = rules or self.rules.model_dump(exclude_defaults=True)
         return stable_id(self.rig and Path(self.rig).read_bytes(), *parts, rules, self.range_m)

@@ -85,6 +85,7 @@ class Rules(_Section):
     """By default, every detection is a major defect, confirmed by one frame.
 
     `expect` says how many of each class an asset must show to pass. Those classes are equipment.
+    `min_seen` is the share of its baseline that it must show, with a site.
     """
 
     version: Literal[1] = 1
@@ -94,6 +95,7 @@ class Rules(_Section):
     quality: Quality = Quality()
     expect: Counts = {}
     assets: dict[str, AssetRule] = {}
+    min_seen: float = Field(default=0.6, ge=0, le=1)
 
     @model_validator(mode="after")
     def _fill_classes_from_default(self) -> Self:
@@ -149,6 +151,8 @@ def _explain(error: Any) -> str:
     location = [str(part) for part in error["loc"]]
     if error["type"] != "extra_forbidden":
         return f"{'.'.join(location) or 'a class'}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
+    if location[-1] == "min_seen":
+        return f"{'.'.join(location)} is not a setting. Put `min_seen` above the first table."
     if location[-1] == "expect":
         return f"{'.'.join(location)} is not a setting. Put `expect` above the first table, or under [assets.NAME]."
     tables: dict[str, type[BaseModel]] = {"tags": Tags, "quality": Quality, "assets": AssetRule}

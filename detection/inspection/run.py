@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from detection.findings import Inspection, Problem, stable_id, storable
@@ -36,6 +37,7 @@ def run_inspection(
     poses: Mapping[str, Pose] | None = None,
     alerts: "Alerts | None" = None,
     title: str = DEFAULT_TITLE,
+    visited: datetime | None = None,
     overwrite: bool = False,
 ) -> Inspection:
     """Inspect a source, track its findings, and write `report.html`, `findings.json`, CSV files and clouds.
@@ -44,8 +46,10 @@ def run_inspection(
 
     Args:
         source: Frame sets, or a mapping from each asset's name to its own.
-        asset: Names what no tag names. By default, a recording's folder does.
+        asset: Names what no tag names. By default, a recording's folder does, or a site recognises it. Without
+            it, a run with a site is a round, and each asset of the site that it doesn't show is not inspected.
         poses: `asset_from_rig` by frame key, for a rig that moves. By default, a recording's `poses.json`.
+        visited: For a site: when the photos were taken. By default they say so, or else it is now.
 
     Raises:
         InputError: No frame set could be read, or none fits the rig. Nothing is written.
@@ -53,12 +57,14 @@ def run_inspection(
         SpoolError: Some alerts could not be sent. The report is written.
     """
     sources = _by_asset(source, asset)
-    with claim_folder(output, overwrite=overwrite, inputs=[one.origin.folder for one in sources.values()]):
-        delivery = Delivery(output, inspector, title, alerts)
+    is_named = asset is not None or isinstance(source, Mapping)
+    inputs = [inspector.site.folder if inspector.site else None, *(one.origin.folder for one in sources.values())]
+    with claim_folder(output, overwrite=overwrite, inputs=inputs):
+        delivery = Delivery(output, inspector, title, alerts, inspector.round(visited, is_whole=asset is None))
         parts: list[Evidence] = []
         nothing_readable = True
         for name, one in sources.items():
-            survey = Survey(inspector.search, storable(name), one.origin.signature)
+            survey = Survey(inspector.search, storable(name), one.origin.signature, is_named=is_named)
             parts.append(_deliver_source(inspector, one, poses, survey, delivery, parts))
             nothing_readable &= survey.nothing_readable
         if nothing_readable:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.boxes import areas, intersections
+from detection.boxes import areas, box_iou, intersections
 from detection.detections import Outline
 from detection.inspection.outlines import Size, as_mask
 from detection.inspection.tags import Tag
@@ -16,6 +16,7 @@ INSIDE = 0.6
 """A box lies in another if they share this much of its area."""
 ALIKE = 0.5
 """Boxes are alike in size if the shorter diagonal is this share of the longer. A screw in a stain is its own thing."""
+_SAME_EXTENT = 0.55  # IoU
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,7 +73,7 @@ def _grouped(marks: Sequence[Mark], size: Size) -> list[Spot]:
         first = next((first for first in earlier if _can_be_one(mark, marks[first], size)), index)
         groups.setdefault(first, []).append(index)
     shapes = {
-        first: next((marks[index] for index in group if marks[index].outline is not None), marks[first])
+        first: next((marks[index] for index in group if _outlines_whole(marks[index], marks[first])), marks[first])
         for first, group in groups.items()
     }
 
@@ -85,6 +86,11 @@ def _grouped(marks: Sequence[Mark], size: Size) -> list[Spot]:
                 groups[whole] += groups.pop(first)
                 break
     return [Spot(tuple(marks[index] for index in sorted(group)), shapes[first]) for first, group in groups.items()]
+
+
+def _outlines_whole(mark: Mark, named: Mark) -> bool:
+    """A change may be only the shaded half of a dent."""
+    return mark.outline is not None and box_iou(mark.xyxy[None], named.xyxy[None]).item() > _SAME_EXTENT
 
 
 def _lies_in(boxes: Floats, others: Floats) -> NDArray[np.bool_]:

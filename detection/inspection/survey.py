@@ -6,8 +6,11 @@ from dataclasses import replace
 from detection.findings import Alert, Cause, Finding, Problem, stable_id
 from detection.inspection.album import Album
 from detection.inspection.detecting import Search
+from detection.inspection.following import Follower
 from detection.inspection.inspector import FrameResult
 from detection.inspection.judging import Account
+from detection.inspection.logbook import Logbook
+from detection.inspection.tags import AssetPose
 from detection.inspection.tracking import Coverage, Track, Tracker
 from detection.inspection.viewpoints import Viewpoint
 from detection.reporting.evidence import Evidence
@@ -18,14 +21,21 @@ class _Dossier:
 
     def __init__(self, asset: str, search: Search) -> None:
         self.tracker, self.account, self.album = Tracker(search), Account(asset, search), Album(asset)
+        self.follower, self.logbook = Follower(), Logbook()
         self.ongoing: set[Cause] = set()
         self._alerted: dict[str, set[str]] = {}  # By finding's id, the severities that went out.
+
+    def finding_of(self, track: Track) -> Finding:
+        """A position from the scene says something only in the first viewpoint's frame, once the rig has left it."""
+        if track.scene is None or (track.scene == 0 and self.follower.has_moved):
+            return track.finding
+        return replace(track.finding, position_in_asset_m=None, position_in_asset_interval_m=None)
 
     def news_of(self, track: Track) -> Alert | None:
         """A defect raises one alert when it is confirmed, and another if it turns out to have another severity."""
         if not (track.confirmed and track.severity) or track.severity in self._alerted.get(track.id, ()):
             return None
-        alert = Alert.of_finding(track.finding)
+        alert = Alert.of_finding(self.finding_of(track))
         earlier = self._alerted.setdefault(track.id, set())
         earlier.add(track.severity)
         return alert if len(earlier) == 1 else replace(alert, id=stable_id(track.id, track.severity))
@@ -37,10 +47,11 @@ class Survey:
     Args:
         asset: The name of whatever no tag names.
         signature: Tells this source from every other, for the ids of alerts that no image stands behind.
+        is_named: Whether the user gave the asset's name, and not its folder.
     """
 
-    def __init__(self, search: Search, asset: str, signature: str) -> None:
-        self._search, self.asset, self._signature = search, asset, signature
+    def __init__(self, search: Search, asset: str, signature: str, *, is_named: bool = False) -> None:
+        self._search, self.asset, self._signature, self.is_named = search, asset, signature, is_named
         self._dossiers: dict[str, _Dossier] = {}
         self._latest: Viewpoint | None = None
         self._spoiled_since: dict[tuple[frozenset[str], Cause], tuple[Problem, set[str]]] = {}
@@ -80,9 +91,12 @@ class Survey:
         dossiers = self._dossiers.values()
         return Evidence(
             assets=tuple(one.account.verdict(one.tracker.tracks) for one in dossiers),
-            findings=tuple(track.finding for one in dossiers for track in one.tracker.tracks if track.confirmed),
+            findings=tuple(
+                one.finding_of(track) for one in dossiers for track in one.tracker.tracks if track.confirmed
+            ),
             crops={key: crop for one in dossiers for key, crop in one.album.crops.items()},
             views=tuple(view for one in dossiers for view in one.album.overviews()),
+            visits=tuple(visit for one in dossiers for visit in one.logbook.visits()),
         )
 
     def _dossier(self, asset: str) -> _Dossier:
@@ -93,15 +107,22 @@ class Survey:
     def _track(self, asset: str, result: FrameResult) -> list[Alert]:
         dossier, viewpoint, alerts = self._dossier(asset), result.viewpoint, []
         sightings = [one for one in (*result.findings, *result.equipment) if one.asset == asset]
-        tracks = dossier.tracker.update(sightings, viewpoint.number, _coverage(asset, result))
+        pose = viewpoint.poses.get(asset)
+        if pose is None and (pose := dossier.follower.pose(result, shows_anything=bool(sightings))):
+            sightings = [pose.place(one) for one in sightings]
+        scene = pose.scene if pose else None
+        tracks = dossier.tracker.update(sightings, viewpoint.number, _coverage(result, pose), scene)
         dossier.account.add_seen_together(dossier.tracker.seen_from_here)
-        dossier.album.add(result, list(zip(tracks, sightings, strict=True)))
+        sighted = list(zip(tracks, sightings, strict=True))
+        dossier.album.add(result, sighted)
+        if asset in result.compared:
+            dossier.logbook.add(result, result.compared[asset], sighted)
         if viewpoint.faces(asset):
             inspected = result.problem is None
             dossier.account.add_view(inspected=inspected, m_per_px=result.m_per_px, unseen_share=result.unseen_share)
         if result.problem is None:
             dossier.ongoing.clear()
-        for track, sighting in zip(tracks, sightings, strict=True):
+        for track, sighting in sighted:
             if alert := dossier.news_of(track):
                 alerts += [alert, *self._charge(_disputed(sighting), viewpoint.neighbours_at(sighting.xyxy))]
         return alerts
@@ -146,11 +167,10 @@ def _disputed(finding: Finding) -> Problem:
     return Problem(cause="unconfirmed", reason=reason, first_frame=finding.frame)
 
 
-def _coverage(asset: str, result: FrameResult) -> Coverage | None:
+def _coverage(result: FrameResult, pose: AssetPose | None) -> Coverage | None:
     if result.problem is not None or result.image is None or result.unseen is None:
         return None
-    camera, pose = result.camera, result.viewpoint.poses.get(asset)
-    on_asset = None
+    camera, on_asset = result.camera, None
     if camera is not None and pose is not None:
         on_asset = replace(camera, camera_from_rig=camera.camera_from_rig @ pose.asset_from_rig.inverse())
     return Coverage(size=result.image.shape[1::-1], unseen=result.unseen, camera=on_asset)

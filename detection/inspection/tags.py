@@ -1,6 +1,6 @@
 """What a printed tag says: which asset is in view, and where it stands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from detection.findings import Finding
 from detection.inspection.rules import Tags
+from stereo import mapping
 from stereo.depth.tags import find_tags
 from stereo.formats.images import Image, to_grey
 from stereo.geometry import Camera, Pose
@@ -19,16 +20,31 @@ RIM = 0.15
 _CORNER_INTERVAL_PX = 0.7
 # The white margin that a tag is printed with, as a share of its side.
 _MARGIN = 0.25
+_SIGMAS = 1.96
+# A real calibration warps each view by about this share of the distance, which no pose's covariance knows of.
+_WARP = 0.004
 
 
 @dataclass(frozen=True, eq=False)
 class AssetPose:
-    """Where an asset is, with 95% intervals."""
+    """Where an asset is, with 95% intervals.
+
+    Attributes:
+        scene: Set if only the scene placed it. Poses with different numbers are in different frames.
+    """
 
     asset_from_rig: Pose
     origin_interval_m: float = 0.0
     tilt_interval_rad: float = 0.0
     spin_interval_rad: float = 0.0
+    scene: int | None = None
+
+    @property
+    def estimate(self) -> "mapping.PoseEstimate":
+        """For a tag."""
+        sigma_rad = max(self.tilt_interval_rad, self.spin_interval_rad) / _SIGMAS
+        sigma_m = self.origin_interval_m / _SIGMAS
+        return mapping.PoseEstimate.within(self.asset_from_rig.inverse(), sigma_m, sigma_rad).inverse()
 
     def place(self, finding: Finding) -> Finding:
         """Add the position in the asset's frame to a finding."""
@@ -40,6 +56,31 @@ class AssetPose:
         variance = self.asset_from_rig.rotation**2 @ finding.position_interval_m**2 + by_turns**2
         interval = np.sqrt(variance + self.origin_interval_m**2)
         return replace(finding, position_in_asset_m=position, position_in_asset_interval_m=interval)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RegisteredPose(AssetPose):
+    """A pose from lining a view up with another.
+
+    Attributes:
+        to_asset: Moves points of the rig's frame.
+    """
+
+    registered: "mapping.PoseEstimate"
+    to_asset: Callable[[Floats], Floats]
+
+    @classmethod
+    def of(
+        cls, estimate: "mapping.PoseEstimate", to_asset: Callable[[Floats], Floats] | None = None
+    ) -> "RegisteredPose":
+        return cls(estimate.pose, registered=estimate, to_asset=to_asset or estimate.pose.apply)
+
+    def place(self, finding: Finding) -> Finding:
+        if (in_rig := finding.position_in_rig_m) is None or finding.position_interval_m is None:
+            return finding
+        variance = self.asset_from_rig.rotation**2 @ finding.position_interval_m**2 + _WARP**2 * (in_rig @ in_rig)
+        interval = np.sqrt(variance + _SIGMAS**2 * np.diag(self.registered.point_covariance(in_rig)))
+        return replace(finding, position_in_asset_m=self.to_asset(in_rig), position_in_asset_interval_m=interval)
 
 
 @dataclass(frozen=True, eq=False)

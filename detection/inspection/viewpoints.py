@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from detection.inspection.memory import Claim, Compared
 from detection.inspection.quality import same_view
 from detection.inspection.tags import AssetPose, Tag
 from stereo.geometry import Pose
@@ -39,6 +40,11 @@ class Viewpoint:
         """Whether the view is of this asset, which a tag at its rim doesn't show."""
         return asset not in self.tags or not self.tags[asset].at_rim
 
+    def lined_up(self, compared: Sequence[Compared]) -> "Viewpoint":
+        """Take the name and the poses that a site gave. Its frames may not be those of the tags or supplied poses."""
+        untagged = compared[0].asset if compared and not self.tags else self.untagged
+        return replace(self, untagged=untagged, poses={one.asset: one.pose for one in compared})
+
     def asset_at(self, xyxy: Floats) -> str:
         """Name the asset whose tag lies nearest to a box in the image."""
         centre = xyxy.reshape(2, 2).mean(axis=0)
@@ -59,9 +65,11 @@ class Viewpoints:
 
     Args:
         posed: Whether the source supplies poses, though perhaps not for its first frame sets.
+        is_stated: Whether the user gave the name `untagged`.
     """
 
-    def __init__(self, untagged: str, posed: bool = False) -> None:
+    def __init__(self, untagged: str, posed: bool = False, is_stated: bool = False) -> None:
+        self._is_stated = is_stated
         self._current = Viewpoint(untagged=untagged)
         self._thumbnail: NDArray[np.uint8] | None = None
         self._size = (0, 0)
@@ -83,6 +91,19 @@ class Viewpoints:
             self._current, tags={**known, **{tag.asset: tag for tag in tags if tag.pose or tag.asset not in known}}
         )
         return replace(self._current, poses=self._poses())
+
+    def claims(self, viewpoint: Viewpoint) -> list[Claim]:
+        """What the latest viewpoint is said to show, for a site to check."""
+        poses = {name: pose.asset_from_rig for name, pose in viewpoint.poses.items()}
+        return [
+            Claim(
+                asset=name,
+                is_stated=self._is_stated or name in viewpoint.tags,
+                asset_from_rig=poses.get(name),
+                anchor="poses" if self._any_supplied else "tag",
+            )
+            for name in viewpoint.assets
+        ]
 
     def of_spoiled(self, tags: Sequence[Tag]) -> Viewpoint:
         """A spoiled image can't show whether the rig has moved, so only its own tags say what was in view."""

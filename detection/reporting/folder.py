@@ -68,7 +68,7 @@ def _remove_stale(folder: Path, our_names: str, current: Container[str]) -> None
 def _marked_cloud(view: Overview, grid: DepthGrid, findings: Mapping[str, Finding]) -> PointCloud:
     """A view's points, with a coloured rectangle around each finding."""
     parts = [grid.points_in_rig(view.photo)]
-    for finding in (findings[key] for key in view.finding_ids):
+    for finding in (findings[key] for key in view.finding_ids if key in findings):
         if (corners := outline_in_rig(finding)) is not None:
             edges = np.linspace(corners, np.roll(corners, -1, axis=0), _POINTS_PER_EDGE, endpoint=False).reshape(-1, 3)
             colour = np.array(EQUIPMENT_COLOUR if finding.severity is None else DEFECT_COLOUR, np.uint8)

@@ -7,12 +7,13 @@ import base64
 import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import jinja2
 
-from detection.findings import Asset, Finding, Inspection, Severity, Status
+from detection.findings import Asset, Change, Finding, Inspection, Severity, Status
 from detection.reporting import wording
+from detection.reporting.charts import size_chart
 from detection.reporting.evidence import Evidence
 from detection.reporting.markers import Badge, place_badges, shaded_polygons, svg_path
 from detection.reporting.pictures import Crop, DepthGrid, Overview, outline_in_image, outline_in_rig
@@ -42,6 +43,14 @@ class Row:
     @property
     def rank(self) -> int:
         return _RANKS[self.finding.severity]
+
+
+class Card(NamedTuple):
+    """A defect with its history, and the number of its row if it has one."""
+
+    finding: Finding
+    crop: Crop | None
+    number: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +93,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_templates.globals |= {"say": wording, "embedded": _embedded}
+_templates.globals |= {"say": wording, "embedded": _embedded, "size_chart": size_chart}
 _templates.filters |= {"millimetres": wording.millimetres, "metres": wording.metres, "words": wording.words}
 
 
 def render_page(inspection: Inspection, evidence: Evidence) -> Page:
-    defects = sorted(inspection.findings, key=lambda finding: -_RANKS[finding.severity])
+    defects = sorted(inspection.findings, key=lambda finding: (not finding.is_news, -_RANKS[finding.severity]))
     rows = [
         Row(number, finding, evidence.crops.get(finding.id))
         for number, finding in enumerate([*defects, *inspection.equipment], 1)
@@ -102,6 +111,10 @@ def render_page(inspection: Inspection, evidence: Evidence) -> Page:
     for finding in defects:
         labels_of[finding.asset][finding.label] += 1
 
+    news = [Card(row.finding, row.crop, row.number) for row in rows if row.finding.is_news]
+    news += [Card(one, evidence.crops.get(one.id)) for one in (*inspection.not_seen, *inspection.gone)]
+    known = [Card(row.finding, row.crop, row.number) for row in rows if row.finding.change == "unchanged"]
+    set_aside = [Card(one, evidence.crops.get(one.id)) for one in inspection.dismissed]
     pictures: dict[str, bytes] = {}
 
     def linked(jpeg: bytes) -> str:
@@ -111,12 +124,18 @@ def render_page(inspection: Inspection, evidence: Evidence) -> Page:
 
     picture_bytes = sum(len(photo.overview.photo) for photo in photos)
     picture_bytes += sum(len(row.crop.photo) + len(row.crop.depth or b"") for row in rows if row.crop)
+    crops = [card.crop for card in (*news, *known, *set_aside) if card.crop]
+    picture_bytes += sum(len(crop.photo) + len(crop.before or b"") for crop in crops)
     self_contained = picture_bytes <= MOST_EMBEDDED_BYTES
     html = _templates.get_template("report.html").render(
         inspection=inspection,
         rows=rows,
         defects=rows[: len(defects)],
         equipment=rows[len(defects) :],
+        news=news,
+        known=known,
+        set_aside=set_aside,
+        changes={change: sum(card.finding.change == change for card in news + known) for change in get_args(Change)},
         assets=assets,
         statuses={status: [asset for asset in assets if asset.status == status] for status in get_args(Status)},
         severities=Counter(finding.severity for finding in defects),

@@ -3,6 +3,7 @@
 import math
 import zlib
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Self
 
 import cv2
@@ -54,9 +55,12 @@ class Crop:
     photo: bytes
     depth: bytes | None
     """None without a rig."""
+    before: bytes | None = None
+    """The same window as it was on the day `before_visited`, or else in the baseline. None without a site."""
+    before_visited: datetime | None = None
 
     @classmethod
-    def of(cls, finding: Finding, image: Image, depth: DepthMap | None) -> Self:
+    def of(cls, finding: Finding, image: Image, depth: DepthMap | None, *, outlined: bool = True) -> Self:
         corners, size = finding.xyxy.reshape(2, 2), np.array(image.shape[1::-1])
         extent = np.ptp(corners.clip(0, size), axis=0).max()
         side = max(min(max(CROP_CONTEXT * extent, LEAST_CROPPED_PX), size.min()), extent)
@@ -69,7 +73,7 @@ class Crop:
         cut = to_rgb8(image[top : top + window[1], left : left + window[0]])
         photo = cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
         thickness = 1 if finding.outline_px else 2  # A thick outline would hide a thin crack.
-        cv2.polylines(photo, outline, True, (255, 196, 0), thickness, cv2.LINE_AA)
+        cv2.polylines(photo, outline if outlined else [], True, (255, 196, 0), thickness, cv2.LINE_AA)
         if depth is None:
             return cls(_jpeg(photo), None)
         columns = left + ((np.arange(width) + 0.5) * window[0] / width).astype(int)
@@ -172,6 +176,8 @@ class Overview:
     """The findings to mark on it."""
     unseen: bytes | None = None
     """A PNG file to stretch over the photo: white where a defect could not have been seen."""
+    of_baseline: bool = False
+    """Whether it is the baseline's picture, on which `unseen` marks what the visit missed."""
 
     @classmethod
     def of_image(cls, asset: str, frame: str, image: Image, unseen: NDArray[np.bool_] | None = None) -> Self:

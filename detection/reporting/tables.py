@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from detection.findings import Inspection
+from detection.findings import Growth, Inspection
 from stereo.measuring import Place
 
 # Each field of a finding, and its columns. New ones go last, for scripts that count columns.
@@ -32,7 +32,10 @@ _COLUMNS = {
     },
     **{name: [name] for name in ("recording", "captured", "other_labels")},
     "xyxy": ["x1_px", "y1_px", "x2_px", "y2_px"],
+    **{name: [name] for name in ("cut_off", "change", "review")},
+    "growth": ["grown_in", "grown_by_m", "grown_by_interval_m"],
 }
+_OF_A_SITE = {"change", "review", "growth"}
 _MEASURES = {field.name for field in fields(Place)} | {"position_in_asset_m", "position_in_asset_interval_m"}
 _DIGITS = 10
 """Enough for a millimetre in map coordinates."""
@@ -40,20 +43,28 @@ _DIGITS = 10
 
 def findings_csv(inspection: Inspection) -> bytes:
     """One row a defect or piece of equipment. What is unknown is left empty."""
-    columns = {name: own for name, own in _COLUMNS.items() if inspection.measured or name not in _MEASURES}
+    absent = (set() if inspection.measured else _MEASURES) | (set() if inspection.site else _OF_A_SITE)
+    columns = {name: own for name, own in _COLUMNS.items() if name not in absent}
     rows = []
     for finding in (*inspection.findings, *inspection.equipment):
         row: list[object] = ["equipment" if finding.severity is None else "defect"]
         for name, own in columns.items():
             value = vars(finding)[name]
-            row += value.tolist() if isinstance(value, np.ndarray) else [value] * len(own)
+            row += _parts(value) or [value] * len(own)
         rows.append(row)
     return _csv(["kind", *(column for own in columns.values() for column in own)], rows)
+
+
+def _parts(value: object) -> list[object]:
+    if isinstance(value, Growth):
+        return [value.dimension, value.by_m, value.interval_m]
+    return value.tolist() if isinstance(value, np.ndarray) else []
 
 
 def assets_csv(inspection: Inspection) -> bytes:
     """One row an asset, since an empty table of findings doesn't say that anything is clean."""
     scope = ["looked_for", "other_defects_looked_for", "unseen_share", *["m_per_px"] * inspection.measured]
+    scope += ["seen_share"] if inspection.site else []
     rows = [
         [asset.name, asset.status, asset.frames_inspected, " ".join(problem.reason for problem in asset.problems)]
         + [vars(asset)[name] for name in scope]

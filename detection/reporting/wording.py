@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from detection.findings import Asset, with_interval
+from detection.findings import Asset, Finding, with_interval
 
 NO_BREAK, MINUS = "\N{NO-BREAK SPACE}", "\N{MINUS SIGN}"
 
@@ -49,6 +49,20 @@ def moment(time: datetime) -> str:
 
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.005 else "under 1%"
+
+
+def news(finding: Finding) -> str:
+    """What a site's history says of a defect."""
+    if finding.growth:
+        return f"{str(finding.growth).capitalize()}, since {day(finding.growth.since)}."
+    if not finding.history:
+        return "It has no history."
+    first, last = day(finding.history[0].visited), day(finding.history[-1].visited)
+    return {
+        "new": "Not found before." if len(finding.history) == 1 else f"First seen on {first}, and new again.",
+        "gone": f"Its spot no longer shows it. Last seen on {last}.",
+        "not seen": f"This visit could not tell. Last seen on {last}.",
+    }.get(finding.change or "", f"Known since {first}.")
 
 
 def scope(asset: Asset) -> str:

@@ -45,18 +45,22 @@ def _gaps(
     """The (N, M) distances between sightings, over what their sizes and intervals allow. NaN where unknown."""
 
     def columns(sightings: Sequence[Finding]) -> Floats:
-        rows = np.full((len(sightings), 3, 3), np.nan)
+        rows = np.full((len(sightings), 4, 3), np.nan)
         for row, sighting in zip(rows, sightings, strict=True):
             position_m, interval_m = position(sighting)
             if position_m is not None and sighting.size_m is not None:
                 row[0], row[1], row[2] = position_m, interval_m, min(sighting.size_m) / 2
+                row[3] = max(sighting.size_m) / 2
         return rows.transpose(1, 0, 2)
 
-    (here, here_interval, here_radius), (there, there_interval, there_radius) = (
+    (here, here_interval, here_radius, here_reach), (there, there_interval, there_radius, there_reach) = (
         columns(first)[:, :, None],
         columns(second),
     )
-    allowed = np.hypot(here_interval, there_interval) + np.minimum(here_radius, there_radius)
+    # The part of a thing that shows at the edge of a view may lie anywhere within the whole.
+    cut_off = np.logical_or.outer(*([one.cut_off for one in some] for some in (first, second)))[..., None]
+    by_size = np.where(cut_off, np.maximum(here_reach, there_reach), np.minimum(here_radius, there_radius))
+    allowed = np.hypot(here_interval, there_interval) + by_size
     return np.asarray(np.linalg.norm((here - there) / allowed, axis=-1))
 
 

@@ -9,6 +9,7 @@ from detection.inspection.tracking.fusing import fuse
 
 MAX_FUSED = 40
 """A track keeps this many sightings, spread over its viewpoints. More would add nothing: they share their errors."""
+_NOTABLY_NEARER = 0.8
 
 
 class Track:
@@ -18,23 +19,33 @@ class Track:
         best: The sighting to show, whose viewpoint is `home`. The box and the position in the rig's frame are its.
         latest: The last sighting, whose viewpoint is `viewpoint`.
         missed: How many frame sets showed its spot without it.
+        scene: Numbers the frame of its position on the asset, if only the scene gave it.
     """
 
-    def __init__(self, first: Finding, viewpoint: int, search: Search) -> None:
+    def __init__(self, first: Finding, viewpoint: int, search: Search, scene: int | None = None) -> None:
         self.id, self.label, self._search = first.id, first.label, search
         self.best = self.latest = first
         self.home = self.viewpoint = viewpoint
+        self.scene = scene
         self.seen = self.missed = 0
         self.confirmed = False
         self._sightings: list[tuple[int, Finding]] = []
         self._labels: Counter[str] = Counter()
         self._scores: dict[str, float] = {}
         self._finding: Finding | None = None
-        self.add(first, viewpoint)
+        self.add(first, viewpoint, scene)
 
-    def add(self, sighting: Finding, viewpoint: int) -> None:
+    def add(self, sighting: Finding, viewpoint: int, scene: int | None = None) -> None:
+        if scene is None and self.scene is not None:  # A pose has turned up, and its frame outranks the scene's.
+            self._sightings = [(number, _unplaced(one)) for number, one in self._sightings]
+            self.scene, self.best = None, sighting
+        elif scene != self.scene:
+            sighting = _unplaced(sighting)
+
         # Pictures are kept from the moment that it is confirmed, and later ones only if they are better.
-        better = _merit(sighting) > _merit(self.best) and (viewpoint == self.home or self.best.size_m is None)
+        better = (
+            _merit(sighting) > _merit(self.best) if viewpoint == self.home else _is_better_view(sighting, self.best)
+        )
         if better or not self.confirmed:
             self.best, self.home = sighting, viewpoint
         self.latest, self.viewpoint, self._finding = sighting, viewpoint, None
@@ -72,6 +83,8 @@ class Track:
         """All its sightings as one."""
         if self._finding is None:
             others = [(number, sighting) for number, sighting in self._sightings if sighting is not self.best]
+            # What the edge of a view cuts off has another size, and another centre.
+            others = [(number, sighting) for number, sighting in others if sighting.cut_off <= self.best.cut_off]
             at_home = [self.best, *(sighting for number, sighting in others if number == self.home)]
             self._finding = replace(
                 fuse(self.best, at_home, [self.best, *(sighting for _, sighting in others)]),
@@ -85,5 +98,16 @@ class Track:
         return self._finding
 
 
-def _merit(sighting: Finding) -> tuple[bool, bool, float]:
-    return sighting.size_m is not None, sighting.outline_px is not None, sighting.score
+def _merit(sighting: Finding) -> tuple[bool, bool, bool, float]:
+    return sighting.size_m is not None, not sighting.cut_off, sighting.outline_px is not None, sighting.score
+
+
+def _is_better_view(sighting: Finding, best: Finding) -> bool:
+    """Measured before unmeasured, whole before cut off, and then the notably nearer."""
+    if _merit(sighting)[:2] != _merit(best)[:2] or sighting.distance_m is None or best.distance_m is None:
+        return _merit(sighting)[:2] > _merit(best)[:2]
+    return sighting.distance_m < _NOTABLY_NEARER * best.distance_m
+
+
+def _unplaced(sighting: Finding) -> Finding:
+    return replace(sighting, position_in_asset_m=None, position_in_asset_interval_m=None)

@@ -77,7 +77,7 @@ class Tracker:
         self._tracks: dict[Track, None] = {}
         self._viewpoint = 0
         self._here: list[Track] = []
-        self._by_position, self._unconfirmed_by_eye = _Grid(), _Grid()
+        self._grids: defaultdict[int | None, tuple[_Grid, _Grid]] = defaultdict(lambda: (_Grid(), _Grid()))
 
     @property
     def tracks(self) -> list[Track]:
@@ -89,28 +89,35 @@ class Tracker:
         """The tracks of the latest viewpoint."""
         return self._here
 
-    def update(self, sightings: Sequence[Finding], viewpoint: int, coverage: Coverage | None) -> list[Track]:
-        """Take in one frame set, and return the track of each sighting. Without `coverage`, it rules nothing out."""
+    def update(
+        self, sightings: Sequence[Finding], viewpoint: int, coverage: Coverage | None, scene: int | None = None
+    ) -> list[Track]:
+        """Take in one frame set, and return the track of each sighting. Without `coverage`, it rules nothing out.
+
+        Args:
+            scene: Numbers the frame of the positions on the asset, if only the scene gave it.
+        """
+        by_position, unconfirmed_by_eye = self._grids[scene]
         eye_m = coverage.camera.position_in_rig_m if coverage and coverage.camera else None
         if viewpoint != self._viewpoint:
             self._viewpoint, self._here = viewpoint, []
-        nearby = self._by_position.near(sighting.position_in_asset_m for sighting in sightings)
+        nearby = by_position.near(sighting.position_in_asset_m for sighting in sightings)
         matches = match(sightings, list(dict.fromkeys(self._here + nearby)), viewpoint)
 
         touched = []
         for index, sighting in enumerate(sightings):
             if (track := matches.get(index)) is None:
-                track = Track(sighting, viewpoint, self._search)
+                track = Track(sighting, viewpoint, self._search, scene)
                 self._tracks[track] = None
             else:
-                track.add(sighting, viewpoint)
-            self._by_position.add(track, sighting.position_in_asset_m)
-            self._unconfirmed_by_eye.add(track, None if track.confirmed else eye_m)
+                track.add(sighting, viewpoint, scene)
+            by_position.add(track, sighting.position_in_asset_m)
+            unconfirmed_by_eye.add(track, None if track.confirmed else eye_m)
             touched.append(track)
 
         if coverage is not None:
             # Only a view from about the same place rules a sighting out. From afar or behind, it would not show.
-            self._count_misses({*self._here, *self._unconfirmed_by_eye.near([eye_m])} - set(touched), coverage)
+            self._count_misses({*self._here, *unconfirmed_by_eye.near([eye_m])} - set(touched), coverage)
         self._here = [track for track in dict.fromkeys(self._here + touched) if not track.ruled_out]
         return touched
 

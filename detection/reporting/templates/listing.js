@@ -47,7 +47,7 @@ for (const button of all("th button")) {
 function applyFilters() {
   const chosen = all("#filters select").filter((select) => select.value);
   const rows = all("tr[data-number]");
-  for (const row of rows) row.hidden = !chosen.every(({ name, value }) => row.dataset[name] === value);
+  for (const row of [...rows, ...all(".change")]) row.hidden = !chosen.every(({ name, value }) => row.dataset[name] === value);
 
   // Choosing only an asset keeps all of it: also the photos, and the problems, of one that has no finding.
   const left = rows.filter((row) => !row.hidden);

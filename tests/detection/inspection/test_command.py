@@ -181,7 +181,7 @@ def test_one_camera_needs_no_rig_and_takes_photos_of_any_size_and_videos(run, wa
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("--rig rig.json", "give --model, --shape or both"),
+        ("--rig rig.json", "give --site, --model, --shape or several"),
         ("--shape 5mm", "--shape needs --rig"),
         ("--rig rig.json --shape 5", "Give a number and a unit"),
         ("--model m --webhook-token t", "--webhook-token needs --webhook"),

@@ -85,12 +85,13 @@ def test_an_asset_must_show_what_is_expected(inspect_wall, wall, told, boxes):
     assert (statuses(whole), len(whole.equipment)) == ({"bay": "nothing found", "pole": "nothing found"}, 6)
     assert whole.assets[0].looked_for == ("crack",)
 
-    # Without poses, two views may show the same two.
-    answers, stops = [showing(200, 300), showing(200, 300)], [0, 100]
+    # Two views that nothing ties together may show the same two.
+    answers, stops = [showing(200, 300), showing(200, 300)], [0, 800]
     twice = inspect(answers, stops)
     assert statuses(twice) == {"bay": "not inspected", "pole": "nothing found"}
     assert twice.assets[0].problems[0].reason == "It must show 3 of 'insulator', and showed 2."
-    assert inspect(answers, stops, poses={"0": wall.pose(0), "1": wall.pose(100)}).complete
+    assert inspect(answers, stops, poses={"0": wall.pose(0), "1": wall.pose(800)}).complete
+    assert inspect(answers, [0, 100]).complete
 
 
 @pytest.fixture

@@ -32,11 +32,11 @@ def test_neighbours_of_one_class_stay_apart(inspect, faulty, again):
     assert [(finding.xyxy[0], finding.frames_seen) for finding in findings] == [(300, 2), (321, 2)]
 
 
-def test_nothing_is_fused_across_assets_or_across_a_move_without_a_pose(inspect, faulty, faulty_after_move):
+def test_a_move_is_followed_by_the_scene_and_nothing_is_fused_across_assets(inspect, faulty, faulty_after_move):
     inspection = inspect({"a": [faulty.frames, faulty_after_move.frames], "b": [faulty.frames]})
-    assert [finding.asset for finding in inspection.findings] == ["a"] * 6 + ["b"] * 3
-    assert len({finding.id for finding in inspection.findings}) == 9
-    assert all(finding.position_in_asset_m is None for finding in inspection.findings)
+    assert [finding.asset for finding in inspection.findings] == ["a"] * 3 + ["b"] * 3
+    assert len({finding.id for finding in inspection.findings}) == 6
+    assert [finding.position_in_asset_m is None for finding in inspection.findings] == [False] * 3 + [True] * 3
 
 
 def assert_fused_on_the_asset(inspection, faulty, within_m):
@@ -92,8 +92,9 @@ def test_a_sighting_is_confirmed_ruled_out_or_left_open(inspect, faulty, scripte
     assert len(inspection.findings) == (status == "defective")
 
 
-def test_a_moving_rig_that_can_confirm_nothing_gives_no_all_clear(inspect, faulty, faulty_after_move):
-    [asset] = inspect([faulty.frames, faulty_after_move.frames] * 2, Rules(default={"confirm_frames": 2})).assets
+def test_a_moving_rig_that_can_confirm_nothing_gives_no_all_clear(inspect_wall, wall, told, boxes):
+    views, model = [wall(seed).seen_from(0) for seed in range(3)], told(boxes(("dent", [200, 100, 240, 140])))
+    [asset] = inspect_wall(views, model, Rules(default={"confirm_frames": 2})).assets
     assert (asset.status, asset.problems[0].cause) == ("not inspected", "unconfirmed")
 
 
@@ -136,3 +137,17 @@ def test_a_crash_in_a_live_run_still_saves_its_findings(inspect, faulty, tmp_pat
         inspect(Failing(faulty.frames, RuntimeError("driver")))
     saved = json.loads((tmp_path / "out" / "findings.json").read_bytes())
     assert (saved["finished"], len(saved["findings"])) == (False, 3)
+
+
+def test_a_moving_rig_without_tags_or_poses_gives_one_finding_from_the_view_that_holds_it(
+    inspect_wall, wall, told, boxes
+):
+    one, other = wall(), wall(seed=1)
+    cut, whole = [450, 100, 480, 140], [[350 - x, 100, 430 - x, 140] for x in (0, 60)]
+    answers = [boxes(("dent", box)) for box in (cut, *whole, whole[0], whole[1])]
+    views = [one.seen_from(x) for x in (0, 100, 160)] + [other.seen_from(x) for x in (100, 160)]
+    found, elsewhere = inspect_wall(views, told(answers)).findings
+    assert (found.frames_seen, found.frame, found.cut_off) == (3, "1", False)
+    assert found.size_m == pytest.approx([0.16, 0.08], abs=0.004)
+    assert found.position_in_asset_m == pytest.approx([0.5, -0.12, 1], abs=0.004)
+    assert (elsewhere.frames_seen, elsewhere.position_in_asset_m) == (2, None)  # It is in no frame of the first wall's.

@@ -1,1 +1,5 @@
-"""A site: its assets' baselines, and what changed since."""
+"""Inspecting in rounds: baselines, history, change and review."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

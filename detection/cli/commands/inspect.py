@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -15,6 +16,7 @@ from stereo.support.units import parse_length_m
 
 if TYPE_CHECKING:
     from detection.inspection import Alerts, Inspection
+    from detection.site import Site
 
 MAX_LINES = 30
 
@@ -32,8 +34,21 @@ def inspect(
     shape: Annotated[
         str | None, typer.Option(metavar="LENGTH", help="Find hollows and bulges from this depth on, such as 10mm.")
     ] = None,
+    site: Annotated[
+        Path | None, typer.Option(help="Compare with this site's baselines, and with the earlier visits.")
+    ] = None,
+    date: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
+            metavar="YYYY-MM-DD",
+            help="For --site: when the photos were taken. By default they say so, or else it is now.",
+        ),
+    ] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of limits, severities and tags.")] = None,
-    asset: Annotated[str | None, typer.Option(help="What is being inspected. By default, FOLDER's name.")] = None,
+    asset: Annotated[
+        str | None, typer.Option(help="What is being inspected. By default, FOLDER's name, or what --site recognises.")
+    ] = None,
     poses: Annotated[Path | None, typer.Option(help="A moving rig's poses. By default, FOLDER/poses.json.")] = None,
     near: Annotated[str | None, typer.Option(help="The least distance, such as 40cm. Found if left out.")] = None,
     far: Annotated[str | None, typer.Option(help="The greatest distance, such as 3m.")] = None,
@@ -61,9 +76,10 @@ def inspect(
 
     Exits with 3 if anything was not inspected. Run it again on an archive to resume.
     """
-    if not model and shape is None:
-        raise typer.BadParameter("Say what to look for: give --model, --shape or both.")
-    _need("--rig", rig, shape=shape, near=near, far=far, matcher=matcher, poses=poses, split=source.split)
+    if not model and shape is None and site is None:
+        raise typer.BadParameter("Say what to look for: give --site, --model, --shape or several.")
+    _need("--rig", rig, site=site, shape=shape, near=near, far=far, matcher=matcher, poses=poses, split=source.split)
+    _need("--site", site, date=date)
     _need("--mqtt", mqtt, mqtt_ca=mqtt_ca, mqtt_credentials=mqtt_credentials)
     _need("--webhook", webhook, webhook_ca=webhook_ca, webhook_token=webhook_token)
     _need("--mqtt or --webhook", mqtt or webhook, station=station, spool=spool)
@@ -75,9 +91,9 @@ def inspect(
     from detection import inspection as api
     from stereo import Rig
 
-    recipe = api.InspectorRecipe(
-        rig, model or [], api.Rules.load(rules) if rules else api.Rules(), range_m, min_relief_m, matcher
-    )
+    limits = api.Rules.load(rules) if rules else api.Rules()
+    memory = _open_site(site, source.folder) if site else None
+    recipe = api.InspectorRecipe(rig, model or [], limits, range_m, min_relief_m, matcher, memory)
     sinks: list[Any] = []
     if mqtt:
         sinks.append(api.Broker.from_url(mqtt, ca_file=mqtt_ca, credentials_file=mqtt_credentials))
@@ -100,7 +116,7 @@ def inspect(
     sending: AbstractContextManager[Alerts | None]
     sending = api.Alerts(sinks, station=station, spool=spool) if sinks else nullcontext()
     with sending as alerts, _print_findings_if_unsaved():
-        shared: dict[str, Any] = {"alerts": alerts, "title": title, "overwrite": overwrite}
+        shared: dict[str, Any] = {"alerts": alerts, "title": title, "visited": date, "overwrite": overwrite}
         if is_archive:
             layout["bit_depth"] = source.bit_depth
             inspection = api.inspect_archive(recipe, recordings, output, ray_address=ray, **layout, **shared)
@@ -114,12 +130,25 @@ def inspect(
         "complete": inspection.complete,
         "defects": len(inspection.findings),
         "assets": {one.name: one.status for one in inspection.assets},
+        **({"changes": _changes(inspection)} if site else {}),
         "frames_dropped": inspection.frames_dropped,
         "alerts_waiting": alerts.waiting if alerts else None,
     }
     show(result, f"{_summary(inspection)}\nReport: {result['report']}", as_json=as_json)
     if not inspection.complete:
         raise typer.Exit(EXIT_NOT_INSPECTED)
+
+
+def _open_site(folder: Path, photos: Path | None) -> "Site":
+    from detection.site import Site
+    from detection.site.store import refuse_within
+
+    refuse_within(folder, photos)
+    return Site(folder)
+
+
+def _changes(inspection: "Inspection") -> dict[str, str | None]:
+    return {one.id: one.change for one in (*inspection.findings, *inspection.not_seen, *inspection.gone)}
 
 
 def _need(option: str, value: object, **dependents: object) -> None:
@@ -136,9 +165,11 @@ def _summary(inspection: "Inspection") -> str:
     from detection.findings import Status
 
     assets = sorted(inspection.assets, key=lambda asset: (not asset.problems, get_args(Status).index(asset.status)))
+    findings = [*sorted(inspection.findings, key=lambda one: not one.is_news), *inspection.not_seen, *inspection.gone]
+    defects = [f"{one.id}  {one}" if inspection.site else str(one) for one in findings]
     lines = []
-    for items, noun in ((inspection.findings, "defects"), (assets, "assets")):
-        lines += [str(item) for item in items[:MAX_LINES]]
+    for items, noun in ((defects, "defects"), (list(map(str, assets)), "assets")):
+        lines += items[:MAX_LINES]
         lines += [f"... and {len(items) - MAX_LINES} more {noun}."] * (len(items) > MAX_LINES)
     return "\n".join(lines)
 

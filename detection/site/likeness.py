@@ -1,0 +1,70 @@
+"""Second opinions from the pictures, where two sightings' measures alone may mislead."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detection.findings import Finding
+from detection.reporting.pictures import outline_in_image
+from detection.site.baselines import Mask
+from detection.site.comparing import BaselineView, Comparison, compare
+from detection.site.comparing.maps import widened
+from stereo.formats.images import to_rgb8
+from stereo.mapping.keyframes import reduced
+
+_RING_PX = 8  # of the surface around a spot, which gives each picture's light
+
+
+class Likeness:
+    """A view, set against the one that was kept of an earlier visit."""
+
+    def __init__(self, view: BaselineView, earlier: BaselineView) -> None:
+        self._view, self._earlier = view, earlier
+        self.comparison = compare(view.keyframe, [earlier], near=view.asset_from_rig, min_size_m=0)
+
+    def looks_the_same(self, finding: Finding) -> bool | None:
+        """Whether nothing has changed within a finding's box. None if the earlier view shows none of it."""
+        left, top, right, bottom = finding.xyxy.clip(0).round().astype(int)
+        window, changes = np.s_[top : bottom + 1, left : right + 1], self.comparison.changes
+        if any(outline is not None and outline[window].any() for outline in changes.outlines or ()):
+            return False
+        return None if changes.unseen is None or changes.unseen[window].all() else True
+
+    def adds_nothing(self, finding: Finding, earlier: Finding | None, to_baseline: Comparison) -> bool:
+        """Whether a finding was there already. Given an earlier one, only what it adds counts, if that was in view.
+
+        Light and cables make an outline take in now more and now less of a faint defect. So the part that it has
+        gained is looked up in the earlier picture: it was there if that is nearer to this one than to the baseline.
+        """
+        if not self.comparison.shown or not to_baseline.shown:
+            return False
+        overlay, spot = self.comparison.shown[0], _mask(self._view, finding)
+        gained = spot if earlier is None else spot & ~widened(overlay.warp(_mask(self._earlier, earlier)), 1)
+        shown = gained & overlay.shared
+        if shown.sum() <= gained.sum() / 2:
+            return earlier is not None
+        ring = widened(spot, _RING_PX) & ~widened(spot, 2) & overlay.shared
+        if not ring.any():
+            return False
+        baseline = reduced(to_baseline.before, self._view.keyframe.shrink)
+        good, then, now = (
+            (levels := _levels(image))[shown] - np.median(levels[ring], axis=0)
+            for image in (baseline, self._then, self._view.image)
+        )
+        return bool(np.sum((then - now) ** 2) < np.sum((then - good) ** 2))
+
+    @cached_property
+    def _then(self) -> NDArray[np.uint8]:
+        return self.comparison.shown[0].warp(self._earlier.image)
+
+
+def _mask(view: BaselineView, finding: Finding) -> Mask:
+    corners = outline_in_image(finding) / view.keyframe.shrink
+    return view.mask_of(np.concatenate([corners, corners[-1:], corners[-1:]]))  # A thin outline may have two corners.
+
+
+def _levels(image: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Logarithms, in which another lamp is an offset. The blur forgives half a pixel of misalignment."""
+    return np.log(cv2.GaussianBlur(to_rgb8(image).astype(np.float32), (0, 0), 0.7) + 8)

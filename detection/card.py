@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 VERSION: Final = 2
 
@@ -61,6 +61,8 @@ class ModelCard(_Part):
     channels: Literal[3, 8] = 3
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """The bits that the sensor filled, if the training images were 16-bit files."""
+    stretch: tuple[PositiveFloat, PositiveFloat] | None = None
+    """How 16-bit images become 8 bits, if those of training had little contrast. See `detection.data.stretching`."""
     input_size: tuple[InputSide, InputSide]
     """The network's (width, height) in pixels, for every runtime."""
     scale: Annotated[float, Field(gt=0)] = 1.0

@@ -95,7 +95,7 @@ class Dataset:
 
         def adapted(sample: Sample) -> Sample:
             stereo_path = sample.stereo_path if card.channels == STEREO_CHANNELS else None
-            return replace(sample, class_ids=ids[sample.class_ids], stereo_path=stereo_path)
+            return replace(sample, class_ids=ids[sample.class_ids], stereo_path=stereo_path, stretch=card.stretch)
 
         train, val, test = (tuple(map(adapted, samples)) for samples in self.splits.values())
         return replace(self, class_names=card.class_names, train=train, val=val, test=test)

@@ -21,6 +21,7 @@ from detection.data.stated_splits import (
     split_by_folder,
     split_named,
 )
+from detection.data.stretching import Stretch, choose_stretch, survey_counts
 from stereo.capture.origin import warn_of
 from stereo.formats.images import read_image
 from stereo.formats.media import is_image_file
@@ -104,9 +105,10 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
     faults.raise_any()
     if not any(len(sample.xyxy) for samples in splits.values() for sample in samples):
         raise InputError(f"The labels in {given} hold no object. Draw boxes on the images, and export them again.")
-    bits = _bit_depth(deep, bit_depth or _declared_bit_depth(descriptions))
+    bits, stretch = _scale_of(deep, bit_depth or _declared_bit_depth(descriptions))
     train, val, test = (tuple(replace(sample, bit_depth=bits) for sample in samples) for samples in splits.values())
-    return Dataset(class_names, train, val, test, {kind: where for kind, where in repairs.items() if where})
+    dataset = Dataset(class_names, train, val, test, {kind: where for kind, where in repairs.items() if where})
+    return dataset.with_stretch(manifest.stretch if manifest else stretch)
 
 
 def _files_and_descriptions(given: Path) -> tuple[list[Path], list[Description]]:
@@ -173,11 +175,12 @@ def _declared_bit_depth(descriptions: Sequence[Description]) -> int | None:
     return None
 
 
-def _bit_depth(deep_images: Sequence[Path], declared: int | None) -> int | None:
-    """One scale for the whole set, so that a dark image stays dark."""
+def _scale_of(deep_images: Sequence[Path], declared: int | None) -> tuple[int | None, Stretch | None]:
+    """One bit depth and one stretch for the whole set, so that a dark image stays dark."""
     if declared is not None and not 8 <= declared <= 16:
         raise InputError(f"A bit depth lies from 8 to 16, not at {declared}.")
-    if declared or not deep_images:
-        return declared
-    brightest = max(int(read_image(path).max()) for path in progress(deep_images, "Finding the bit depth"))
-    return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+    if not deep_images:
+        return declared, None
+    survey = survey_counts(map(read_image, progress(deep_images, "Finding the range of the images")))
+    bits = declared or next(bits for bits in (8, 10, 12, 14, 16) if survey[:, 0].max() < 2**bits)
+    return bits, choose_stretch(survey, bits)

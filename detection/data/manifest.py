@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from detection.data.stretching import Stretch
 from stereo.support.errors import InputError
 
 MANIFEST_NAME = "stereo-dataset.json"
@@ -18,6 +19,8 @@ class Manifest(BaseModel):
     version: Literal[1] = 1
     recordings: dict[str, str]
     """The recording that each image is from, by the image's stem."""
+    stretch: Stretch | None = None
+    """How the recordings' 16-bit frames became 8 bits, if they had little contrast."""
 
     @classmethod
     def find(cls, root: Path) -> Self | None:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -17,6 +18,7 @@ from detection.data.labels.annotation import Annotation, Repairs
 from detection.data.labels.yolo import format_yolo, read_descriptions
 from detection.data.manifest import MANIFEST_NAME, Manifest, channels_path
 from detection.data.pairing import UNRELATED, Faults, ImageFinder, files_of_export, pair_with_images, read_annotations
+from detection.data.stretching import Stretch, choose_stretch, survey_counts
 from stereo.capture import FrameSet, Recording
 from stereo.depth import DepthEstimator, Rectification, check_drift
 from stereo.formats.images import write_image
@@ -85,6 +87,13 @@ def _read_labels(
     return labelled
 
 
+def _stretch_of(recordings: Sequence[Recording], reference: str, bit_depth: int | None) -> Stretch | None:
+    firsts = {recording: frames for recording in recordings for frames in islice(recording, 1)}
+    deep = {recording: frames for recording, frames in firsts.items() if frames[reference].dtype == np.uint16}
+    survey = survey_counts(frames[reference] for recording in deep for frames in recording)
+    return choose_stretch(survey, bit_depth or max((frames.bit_depth for frames in deep.values()), default=8))
+
+
 def _from_raw(
     annotations: Sequence[Annotation],
     frames: FrameSet,
@@ -142,6 +151,7 @@ def prepare(
         )
     class_names = collect_class_names([annotation for group in labelled.values() for annotation in group])
     objects, origins = Counter(dict.fromkeys(class_names, 0)), {}
+    stretch = _stretch_of(recordings, reference, bit_depth)
     with atomic_folder(output, overwrite=overwrite) as folder:
         for recording, prefix in zip(recordings, _recording_names(recordings), strict=True):
             for frames in progress(recording, f"Preparing {recording.folder.name}", len(recording)):
@@ -152,7 +162,7 @@ def prepare(
                 views = estimator.rectify(frames)
                 if check and (drift := check_drift(views)).unfit:
                     raise UnfitRigError(f"The rig doesn't fit set {frames.key} of {recording.folder}. {drift.reason}")
-                channels = stereo_channels(estimator(views), bit_depth or frames.stated_bit_depth)
+                channels = stereo_channels(estimator(views), bit_depth or frames.stated_bit_depth, stretch)
                 size = channels.shape[1], channels.shape[0]
                 write_image(folder / "images" / f"{stem}.png", channels[..., :3])
                 write_file(channels_path(folder, stem), encode_stereo_channels(channels))
@@ -167,7 +177,7 @@ def prepare(
                     objects.update(class_names[class_id] for class_id in class_ids)
         if labelled:
             write_file(folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in class_names))
-        write_file(folder / MANIFEST_NAME, Manifest(recordings=origins).model_dump_json(indent=1))
+        write_file(folder / MANIFEST_NAME, Manifest(recordings=origins, stretch=stretch).model_dump_json(indent=1))
     found = {kind: where for kind, where in repairs.items() if where}
     for kind, where in found.items():
         logger.warning("%s (%d), first at %s.", kind.capitalize(), len(where), where[0])

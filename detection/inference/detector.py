@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
 from detection.data.channels import stereo_channels
 from detection.data.preprocessing import Size, fit_scale, network_input, scaled_size
+from detection.data.stretching import stretched
 from detection.detections import Detections
 from detection.inference.anomalies import by_tiles, find_anomalies, to_cells
 from detection.inference.decoding import decode
@@ -242,11 +243,12 @@ class Detector:
                 )
             bits = bits or filled_bits(brightest)
         if self.needs_depth and _is_depth_map(image):
-            return stereo_channels(image, bits), bits
+            return stereo_channels(image, bits, self.card.stretch), bits
         channels = pixels.shape[2] if pixels.ndim == 3 else 1
         if channels in (1, COLOUR_CHANNELS):
             self.refuse_without_depth()
         if channels not in (1, self.card.channels):
             takes = "8 channels of stereo input" if self.needs_depth else "grey or RGB images"
             raise InputError(f"This model takes {takes}, but the image has {channels} channels. Convert it.")
+        pixels = stretched(pixels, self.card.stretch)
         return pixels[..., 0] if channels == 1 and pixels.ndim == 3 else pixels, bits

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from detection.data.image_files import existing, list_files, unread_among
+from detection.data.stretching import stretched
 from detection.inference.detector import Detector
 from detection.inference.drawing import draw_detections
 from detection.inference.results import FORMATS, Prediction, Predictions
@@ -46,13 +47,15 @@ class _Looker:
     def look(self, name: str, image: Image) -> Prediction:
         bits = self._bits(image)
         seen = self.detector(image, min_score=self.min_score, tile=self.tile, bit_depth=bits)
-        flaw = judge_image(image, bit_depth=bits).flaw if self.check_quality else None
+        # The limits are those of photos, and would call every radiometric image washed out.
+        is_photo = bits is None or self.detector.card.stretch is None
+        flaw = judge_image(image, bit_depth=bits).flaw if self.check_quality and is_photo else None
         doubt = f"It {flaw.account}." if flaw else seen.refusal
         # A map for each of thousands of images would fill the memory.
         return Prediction(name, (image.shape[1], image.shape[0]), replace(seen, anomaly_map=None), not_judged=doubt)
 
     def draw(self, image: Image, found: Prediction) -> Image:
-        return draw_detections(image, found.seen, self._bits(image))
+        return draw_detections(stretched(image, self.detector.card.stretch), found.seen, self._bits(image))
 
 
 def _find_files(source: PathLike, output: PathLike | None) -> tuple[dict[str, Path], dict[str, str]]:

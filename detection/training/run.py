@@ -55,6 +55,8 @@ class Run(BaseModel):
     recipe: Recipe
     joins_mirrors: bool = False
     """Whether its splits keep an image with its mirrored copies. Runs that don't say were split without."""
+    stretch: tuple[float, float] | None = None
+    """How its 16-bit images become 8 bits, as in the model card."""
     history: list[Epoch] = []
     keeps_best: bool = True
     """Whether the held-out slice has objects enough, of every class, to tell a better epoch from a lucky one."""

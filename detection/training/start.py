@@ -8,6 +8,7 @@ from torch import nn
 
 from detection.card import ModelCard
 from detection.data.dataset import Dataset
+from detection.data.stretching import Stretch
 from detection.models.files import load_model
 from detection.models.imagenet import PRETRAINED, load_imagenet
 from detection.models.network import Network
@@ -51,6 +52,13 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     # A new class may be something that the network has learnt to ignore, which gentle steps don't undo.
     knows_all = set(dataset.class_names) <= set(card.class_names)
     return Start(trained, card.preset, trained if knows_all else None, card)
+
+
+def starting_stretch(recipe: Recipe, dataset: Dataset) -> Stretch | None:
+    """A trained model goes on seeing 16-bit images as it has learnt to. Prepared images are 8 bits already."""
+    if recipe.start is None or dataset.bit_depth is None:
+        return dataset.stretch
+    return load_model(recipe.start)[1].stretch or dataset.stretch
 
 
 def _places(names: Sequence[str], known: Sequence[str]) -> list[int | None]:

@@ -30,7 +30,7 @@ from detection.training.losses import class_weights
 from detection.training.optimiser import Updater
 from detection.training.recipe import read_recipe
 from detection.training.run import CHECKPOINT_NAME, Epoch, Run, resumed_recipe
-from detection.training.start import load_teacher, starting_network
+from detection.training.start import load_teacher, starting_network, starting_stretch
 from detection.training.validation import calibrated, detect_all, score
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, claim_folder, refuse_existing, refuse_inputs
@@ -92,11 +92,16 @@ def train(
         if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
             recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
         run = earlier or Run(
-            data=source, images=recipe.images, data_digest=digest, recipe=recipe, joins_mirrors=mirrors
+            data=source,
+            images=recipe.images,
+            data_digest=digest,
+            recipe=recipe,
+            joins_mirrors=mirrors,
+            stretch=starting_stretch(recipe, dataset),
         )
         if run.finished:
             return run
-        trainer = _Trainer(run, dataset, output, hardware)
+        trainer = _Trainer(run, dataset.with_stretch(run.stretch), output, hardware)
         if state:
             trainer.restore(state)
         return trainer.fit(on_epoch)
@@ -145,6 +150,7 @@ class _Trainer:
             class_names=dataset.class_names,
             channels=dataset.channels,  # type: ignore[arg-type]
             bit_depth=dataset.bit_depth,
+            stretch=dataset.stretch,
             input_size=framing.input_size,
             scale=float(np.median(self.batches.images.scales)),
             cropped=framing.fixed_scale is not None,

@@ -10,7 +10,7 @@ import stereo
 from detection.boxes import box_iou
 from detection.cli import app
 from detection.data import load_dataset, prepare
-from detection.data.channels import encode_relief
+from detection.data.channels import encode_relief, stereo_channels
 from detection.data.labels.yolo import format_yolo
 from stereo import simulation
 from stereo.formats.images import write_image
@@ -133,3 +133,14 @@ def test_a_version_1_folder_opens_and_a_damaged_one_says_so(tmp_path):
     sample.stereo_path.write_bytes(sample.stereo_path.read_bytes()[:50])
     with pytest.raises(InputError, match=r"a\.npz is damaged"):
         sample.read()
+
+
+def test_radiometric_frames_keep_their_contrast(tmp_path, views, estimator):
+    for name in ("left", "right"):
+        write_image(tmp_path / "in" / f"{name}01.png", views[name].image[..., 1].astype(np.uint16) + 29000)
+    write_labels(tmp_path / "in" / "left01.txt", views["left"])
+    prepare([stereo.Recording(tmp_path / "in")], estimator, tmp_path / "out", check=False)
+    sample = only_sample(tmp_path / "out")
+    assert len(np.unique(sample.read()[..., 0])) > 50
+    depth = estimator(next(iter(stereo.Recording(tmp_path / "in"))))
+    assert (stereo_channels(depth, 16, sample.stretch) == sample.read()).all()

@@ -1,8 +1,14 @@
+import json
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
+from detection import Detector, train
+from detection.data import load_dataset
 from detection.data.stretching import choose_stretch, stretched, survey_counts
+from detection.training.run import Run
 
 
 def thermal(seed, rise=40, ambient=29350):
@@ -44,3 +50,24 @@ def test_stuck_pixels_and_a_blank_rim_change_nothing():
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
 def test_photos_that_use_their_range_are_not_stretched(photo, bits):
     assert stretch_for([photo(seed).astype(np.uint16) << (bits - 8) for seed in range(3)], bits) is None
+
+
+def test_a_model_sees_raw_images_as_it_did_in_training(lay_out):
+    files = {f"data/{seed}.png": thermal(seed) for seed in range(8)} | {"data/classes.txt": "hot"}
+    folder = lay_out(files | {f"data/{seed}.txt": "0 0.5 0.5 0.25 0.25" for seed in range(8)})
+    train(folder / "data", folder / "run", model="edge", epochs=1, size=64, batch=2)
+    detector, dataset = Detector.load(folder / "run"), load_dataset(folder / "data")
+    assert detector.card.stretch == dataset.stretch == Run.load(folder / "run")[0].stretch is not None
+
+    def network_input(card, image):
+        inputs = []
+        replace(detector, card=card, run=lambda pixels, least: inputs.append(pixels) or detector.run(pixels, least))(
+            image
+        )
+        return inputs[0]
+
+    stored = json.loads(detector.card.model_dump_json(exclude={"stretch"}))
+    for card, levels in [(detector.card, range(60, 256)), (detector.card.model_validate(stored), range(1, 3))]:
+        sample = dataset.for_model(card).val[0]
+        assert (network_input(card, thermal(int(sample.path.stem))) == sample.read()).all()
+        assert len(np.unique(sample.read())) in levels

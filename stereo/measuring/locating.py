@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,7 +15,7 @@ from stereo.measuring.outlines import OutlineMeasures, measure_outline
 from stereo.measuring.place import Place
 from stereo.measuring.planes import BoxesOnPlanes
 from stereo.measuring.regions import BLEED_PX, Region
-from stereo.measuring.relief import Relief, find_relief
+from stereo.measuring.relief import Relief, Shape, find_relief
 from stereo.measuring.smooth import MATCH_SIGMA_PX
 from stereo.measuring.surfaces import MAX_DOUBT, Surface, UnmeasurableError, find_surface, neighbourhood
 from stereo.support.errors import InputError
@@ -82,18 +83,17 @@ def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float)
     if not (region.half_px >= 0.5).all():
         raise UnmeasurableError("Its box covers no pixel of the image.")
     surface = find_surface(depth, region)
-    relief, sunk = find_relief(depth, region) if surface.has_textured_ring else None, 1.0
+    relief, hollow = find_relief(depth, region) if surface.has_textured_ring else None, None
     if relief and relief.shape and relief.height_m < 0 and relief.shape.share > _FILLS_SHARE:
-        # A hollow is as large as its rim, and lies at its mean depth.
-        (mean_px, spread_px), rim = relief.shape.lifted_px, relief.shape.rim_level
+        hollow = relief.shape  # It is as large as its rim.
+        spread_px, rim = hollow.lifted_px[1], hollow.rim_level
         surface = replace(surface, level=rim, sigma_px=np.hypot(spread_px / 2, MATCH_SIGMA_PX), foreground=None)
-        sunk = rim / (rim + mean_px)
     found, moved = _on_plane(depth, region, surface, box_error)
     outline = None if region.mask is None else measure_outline(region, found)
 
     rig_from_camera = depth.camera.camera_from_rig.inverse()
     middle = found.position[0] if outline is None else found.position[0] + outline.middle @ found.axes[0]
-    position = rig_from_camera.apply(sunk * middle)
+    position = rig_from_camera.apply(middle if hollow is None else _middle_of(hollow, found))
     shifts = np.vstack([moved.position - found.position, *([] if outline else found.middle_doubts())])
     shifts = shifts @ rig_from_camera.rotation.T
     calibration = np.zeros((3, 3))
@@ -123,6 +123,14 @@ def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float)
         place = _with_relief(place, relief, scale_variance, surface.may_be_on_glass and _is_flat_on_top(relief))
     plane_variance = (size_variances[4:] / size**2).sum(axis=0).max()
     return _with_outline(place, outline, plane_variance + scale_variance + 2 * box_error**2) if outline else place
+
+
+def _middle_of(hollow: Shape, plane: BoxesOnPlanes) -> Floats:
+    """Straight below the centre of its rim, halfway down. The centre of what shows of it moves with the eye."""
+    moments = cv2.moments(cv2.convexHull(plane.on_surface(hollow.polygon).astype(np.float32)))
+    centre = np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf)
+    on_rim = (plane.position[0] + centre @ plane.axes[0]) * (1 - hollow.rim_height_m / plane.height_m[0])
+    return np.asarray(on_rim - (hollow.rim_height_m - hollow.height_m / 2) * plane.normal[0])
 
 
 def _on_plane(

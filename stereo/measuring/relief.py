@@ -36,12 +36,15 @@ class Shape:
 
     Attributes:
         polygon: Its rim, with pixel centres at integers.
+        height_m, rim_height_m: Its extreme, and the height at which the rim was drawn.
         share: Of the region that it fills.
         rim_level: The disparity of the surface around, at the region's centre.
         lifted_px: The mean and the standard deviation of its own disparity less that surface's.
     """
 
     polygon: Floats
+    height_m: float
+    rim_height_m: float
     share: float
     rim_level: float
     lifted_px: tuple[float, float]
@@ -87,13 +90,13 @@ def _against_ring(window: "_Window") -> Relief | None:
         shares = heights.metres / height_m
         peak = int(np.where(candidates, np.abs(shares - 1), np.inf).argmin())
         noise_share = base.scatter_px * heights.m_per_px / abs(height_m)
-        core, within = (
-            _part_at(shares > share, peak) for share in (0.5, max(_RIM_SHARE, OFF_SURFACE_SIGMAS * noise_share))
-        )
+        rim_share = max(_RIM_SHARE, OFF_SURFACE_SIGMAS * noise_share)
+        core, within = (_part_at(shares > share, peak) for share in (0.5, rim_share))
         if np.count_nonzero(core & window.ring) < _RUNS_ON_SHARE * np.count_nonzero(core & window.inside):
             if not heights.is_borne_out(core):
                 return None
-            return Relief(height_m=height_m, sigma_m=sigma_m, shape=heights.shape(within, noise_share))
+            shape = heights.shape(within, height_m, rim_share, noise_share)
+            return Relief(height_m=height_m, sigma_m=sigma_m, shape=shape)
         candidates &= ~within  # It is a cable in front, or the wall past a panel's edge.
         if candidates[window.inside].mean() < _MIN_SHARE:
             break
@@ -154,7 +157,7 @@ class _Heights:
         samples = Samples(pixels, window.disparity[rows, columns].astype(float), np.ones(len(rows)))
         return bool(len(rows)) and matches_better(window.depth, samples, float(np.median(self._lifted[core])))
 
-    def shape(self, within: NDArray[np.bool_], noise_share: float) -> Shape:
+    def shape(self, within: NDArray[np.bool_], height_m: float, rim_share: float, noise_share: float) -> Shape:
         """Each pixel is a thin pyramid from the camera: the base cuts it in an area, and the relief adds a volume."""
         window = self._window
         solid_angle = (window.step / window.depth.camera.matrix[0, 0]) ** 2
@@ -166,6 +169,8 @@ class _Heights:
         doubt = float(np.hypot(len(rim) / window.step / len(to_base), 0.5 * np.mean(~window.seen[within])))
         return Shape(
             polygon=rim * window.step + (window.columns[0], window.rows[0]),
+            height_m=height_m,
+            rim_height_m=rim_share * height_m,
             share=float(within[window.inside].mean()),
             rim_level=self._level,
             lifted_px=(float(self._lifted[within].mean()), float(self._lifted[within].std())),

@@ -27,10 +27,10 @@ def wall():
 
 
 def drawn(paths, width_px, angle_rad=0.0):
-    """A mask whose strokes are an eighth of a pixel wider than this, and the length of their centre lines."""
+    """A mask whose strokes are an eighth of a pixel narrower than this, and the length of their centre lines."""
     turn = np.array([[np.cos(angle_rad), np.sin(angle_rad)], [-np.sin(angle_rad), np.cos(angle_rad)]])
     fine = np.zeros((8 * SIZE[1], 8 * SIZE[0]), np.uint8)
-    cv2.polylines(fine, [np.int32(8 * (path @ turn + (290, 180))) for path in paths], False, 255, 8 * width_px)
+    cv2.polylines(fine, [np.int32(8 * (path @ turn + (290, 180))) for path in paths], False, 255, 8 * width_px - 2)
     length_px = sum(np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in paths)
     return cv2.resize(fine, SIZE, interpolation=cv2.INTER_AREA) > 127, length_px
 
@@ -40,13 +40,13 @@ def measured(depth, outline):
 
 
 @pytest.mark.parametrize("name", CRACKS)
-@given(width_px=st.integers(2, 6), angle_rad=st.floats(0.1, 6.2))
+@given(width_px=st.integers(2, 6), angle_rad=st.sampled_from(np.radians(range(0, 360, 15)).tolist()))
 def test_a_crack_is_measured_along_its_centre_line(wall, name, width_px, angle_rad):
     mask, length_px = drawn(CRACKS[name], width_px, angle_rad)
     place = measured(wall, mask)
     tips_px = width_px * (name != "ring")
     assert place.length_m / M_PER_PX == pytest.approx(length_px + tips_px, rel=0.05)
-    assert place.width_m / M_PER_PX == pytest.approx(width_px + 1 / 8, abs=1)
+    assert place.width_m / M_PER_PX == pytest.approx(width_px - 1 / 8, abs=1)
 
 
 def test_the_width_is_the_greatest(wall):

@@ -27,6 +27,13 @@ def test_relief_is_measured_square_to_a_tilted_surface():
     assert place.relief_m == pytest.approx(-0.02 / np.hypot(1, 0.6), rel=0.05)
 
 
+@pytest.mark.parametrize("slope", [0.0, 0.7])
+def test_a_hollow_lies_halfway_below_its_rim_from_any_side(slope):
+    [place] = locate(BOX, moulded(lambda x, y: 0.8 + slope * y + 0.02 * bowl(x, y)))
+    inward = np.array([0, -slope, 1]) / np.hypot(1, slope)
+    assert place.position_in_rig_m == pytest.approx([0.05, 0, 0.8] - inward * place.relief_m / 2, abs=0.002)
+
+
 def test_a_hole_deeper_than_a_tenth_of_its_distance_is_no_reflection():
     depth = moulded(lambda x, y: 0.8 + 0.1 * np.minimum(2 * bowl(x, y, radius_m=0.09), 1))
     assert locate(box_around((0.05, 0), 0.09, 0.8), depth)[0].relief_m == pytest.approx(-0.1, rel=0.05)

@@ -48,7 +48,7 @@ class Evidence:
     start: str
     """The closed-form start that fitted better, and was refined: "zhang" or "factorisation"."""
     lens_scores_px: Mapping[str, Mapping[str, float]]
-    """By camera, the held-out error of each lens model that "auto" tried."""
+    """By camera, the held-out error of each lens model that "auto" compared. Empty where Brown left nothing to gain."""
     fit: Adjustment = field(repr=False)
     loss: Loss = field(repr=False)
     poses: NDArray[np.intp] = field(repr=False)

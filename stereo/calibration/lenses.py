@@ -11,15 +11,18 @@ from stereo.calibration.bundle.model import Bundle
 from stereo.calibration.bundle.solver import Adjustment, adjust
 from stereo.calibration.folding import folds_in_image, unfolded
 from stereo.calibration.held_out import deal_folds, distinct_poses, linear_held_out_errors
-from stereo.calibration.start.single_camera import first_estimate, pixels_from_unit
+from stereo.calibration.start.single_camera import FirstEstimate, first_estimate, pixels_from_unit
 from stereo.calibration.views import most_varied
 from stereo.geometry import Camera
 from stereo.geometry.arrays import Floats
-from stereo.geometry.lens_models import COEFFICIENT_SLOTS, CX, CY, D1, D2, D3, FX, FY, LENS_PARAMETERS, N3, SKEW
+from stereo.geometry.lens_models import COEFFICIENT_SLOTS, CX, CY, D1, D2, D3, FX, FY, LENS_PARAMETERS, N3, N4, SKEW
 from stereo.support.errors import InputError
 
 _VIEWS_TO_START, _VIEWS_TO_CHOOSE = 16, 32
 _FOLDS = 4
+_HIGHER_TERMS = [N4, D1, D2, D3]
+_SLIGHT_DAMPING = 1e-10
+"""Enough to tell apart terms that do nearly the same."""
 # In order of preference: a model is passed over only if another predicts held-out views this much better.
 _PREFERENCE = ("brown", "fisheye", "rational")
 _CLEARLY_BETTER = 0.98
@@ -53,27 +56,52 @@ class LensFit:
 
 def fit_lens(pixels: Floats, points: Floats, image_size: tuple[int, int], options: LensOptions) -> LensFit:
     """Calibrate one camera roughly, on the most varied of its (views, N, 2) pixels."""
-    pixels = pixels[most_varied(pixels, _VIEWS_TO_CHOOSE if options.lens == "auto" else _VIEWS_TO_START)]
-    start = first_estimate(pixels, points[:, :2], image_size)
+    varied = most_varied(pixels, _VIEWS_TO_START)
+    start = first_estimate(pixels[varied], points[:, :2], image_size)
     if options.lens != "auto":
-        camera = _with_fixed_at_zero(start.camera(options.lens), options)
-        return _refine(camera, Bundle.of([camera], pixels[None], points, start.camera_from_board), options)
-    fits, modes = {}, relief_modes(points)[0]
-    for lens in ("brown", "fisheye"):
-        camera = _with_fixed_at_zero(start.camera(lens), options)
-        # The board may bow here, so that its misfit doesn't drown the differences between lenses.
-        bundle = Bundle.of([camera], pixels[None], points, start.camera_from_board).with_modes(modes)
-        fits[lens] = _refine(camera, bundle, options)
-    # A rational lens is a Brown one with three more terms, so it starts where that ended.
-    fits["rational"] = _refine(replace(fits["brown"].camera, lens="rational"), fits["brown"].adjustment.bundle, options)
+        return _fit_from(start, options.lens, pixels[varied], points, options)
+    # The board may bow here, so that its misfit doesn't drown the differences between lenses.
+    modes = relief_modes(points)[0]
+    brown = _fit_from(start, "brown", pixels[varied], points, options, modes)
+    if _leaves_nothing_to_gain(brown) and not _must_fold(brown):
+        return brown
+    if len(pixels) > len(varied):
+        varied = most_varied(pixels, _VIEWS_TO_CHOOSE)
+        start = first_estimate(pixels[varied], points[:, :2], image_size)
+        brown = _fit_from(start, "brown", pixels[varied], points, options, modes)
+    fits = {
+        "brown": brown,
+        "fisheye": _fit_from(start, "fisheye", pixels[varied], points, options, modes),
+        # A rational lens is a Brown one with three more terms, so it starts where that ended.
+        "rational": _refine(replace(brown.camera, lens="rational"), brown.adjustment.bundle, options),
+    }
     scores = _held_out_px(fits)
     return replace(fits[_choose(fits, scores)], held_out_px=scores)
+
+
+def _leaves_nothing_to_gain(brown: LensFit) -> bool:
+    """Tell whether the other models' radial terms, all set free at once, would still fit hardly any better."""
+    bundle, weights = brown.adjustment.bundle, brown.adjustment.weights.values
+    free, spread = bundle.free.copy(), bundle.lens_spread.copy()
+    free[0, _HIGHER_TERMS], spread[0, _HIGHER_TERMS] = True, np.inf
+    gain = replace(bundle, free=free, lens_spread=spread).linearised(weights).step(_SLIGHT_DAMPING).gain
+    # Costs are squares, so this is half of the lead that another model would need.
+    return gain < (1 - _CLEARLY_BETTER) * bundle.cost(weights)
+
+
+def _fit_from(
+    start: FirstEstimate, lens: str, pixels: Floats, points: Floats, options: LensOptions, modes: Floats | None = None
+) -> LensFit:
+    camera = _with_fixed_at_zero(start.camera(lens), options)
+    bundle = Bundle.of([camera], pixels[None], points, start.camera_from_board)
+    return _refine(camera, bundle if modes is None else bundle.with_modes(modes), options)
 
 
 def _choose(fits: dict[str, LensFit], scores: dict[str, float]) -> str:
     """Take the simplest of the lenses that predict about as well as the best, and of those one that doesn't fold."""
     alike = [lens for lens in _PREFERENCE if _CLEARLY_BETTER * scores[lens] <= min(scores.values()) + LEAST_NOISE_PX]
-    return next((lens for lens in alike if not _must_fold(fits[lens])), alike[0])
+    # Where a rational lens has a pole changes from one fit to the next, so this one says nothing of the last.
+    return next((lens for lens in alike if lens != "rational" and not _must_fold(fits[lens])), alike[0])
 
 
 def _must_fold(fit: LensFit) -> bool:

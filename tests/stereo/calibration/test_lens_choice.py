@@ -24,6 +24,16 @@ def test_one_linear_step_predicts_held_out_views_as_refitting_does(observe):
     assert np.nanmean(linear_held_out_errors(fit, folds)) == pytest.approx(refitted, abs=0.25 * excess)
 
 
+@pytest.mark.parametrize(
+    ("lens", "focal_px", "distortion", "compared"),
+    [("brown", 600, [-0.2, 0.05], False), ("fisheye", 230, [-0.01, 0.005], True)],
+)
+def test_other_lenses_are_fitted_only_where_brown_leaves_a_pattern(observe, lens, focal_px, distortion, compared):
+    truth = stereo.Camera((640, 480), [[focal_px, 0, 320], [0, focal_px, 240], [0, 0, 1]], lens, distortion)
+    calibration = stereo.calibrate(observe(stereo.Rig({"camera": truth}), noise_px=0.05))
+    assert (calibration.rig["camera"].lens, bool(calibration.lens_scores_px["camera"])) == (lens, compared)
+
+
 def test_a_lens_does_not_fold_where_no_corner_says_so(observe, monkeypatch):
     board = stereo.Chessboard((9, 6), 0.03)
     # The board stays in the middle of the image.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards.finder.lattice import CONTRAST, POSITION, Lattice, grow, place, probe
+from stereo.calibration.boards.finder.lattice import ALONG, CONTRAST, POSITION, Lattice, grow, place, probe
 from stereo.calibration.boards.finder.noise import noise_level
 from stereo.calibration.boards.finder.pyramid import (
     SMALLEST_SIDE_PX,
@@ -34,6 +34,7 @@ PROMISE_OVER_NOISE = 10
 
 # The outer ones stop short of the middle, since a board's outer squares are often cut.
 _SQUARE_OFFSETS = (-1.35, -0.5, 0.5, 1.35)
+_SIZEABLE_CORNERS = 12
 _EDGE_SHARES = (0.25, 0.45, 0.65)
 
 
@@ -203,8 +204,11 @@ def _grow_next(
                 canvas[cell[0], cell[1], CONTRAST] = 0
                 continue
             corner = rescale(canvas[cell[0], cell[1], POSITION], 1 / scale)
+            # The crossings inside a sizeable chequer's markers are spent with it.
+            inside_px = length(canvas[cell[0], cell[1], ALONG]) / scale
+            reach_px = 3.0 if plain or len(cells) < _SIZEABLE_CORNERS else inside_px
             for other in range(len(seeds)):
-                if length(complex(seeds[other, 1], seeds[other, 2]) - corner) < 3:
+                if (seeds[other, 1] - corner.real) ** 2 + (seeds[other, 2] - corner.imag) ** 2 < reach_px**2:
                     seeds[other, 0] = 0
         if len(cells) >= least:
             return cells

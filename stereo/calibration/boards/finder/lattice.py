@@ -147,8 +147,9 @@ def predict(
                 terms = (1.0, x, y, x * x, x * y, y * y, miss.real, miss.imag)
                 weight = 1 / (1 + x * x + y * y)
                 for first in range(6):
+                    weighted = weight * terms[first]
                     for second in range(8):
-                        system[first, second] += weight * terms[first] * terms[second]
+                        system[first, second] += weighted * terms[second]
     for term in range(1, 6):
         system[term, term] += 0.002 if term < 3 else 0.1
     solve_normal(system, 6)

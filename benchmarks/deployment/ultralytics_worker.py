@@ -21,6 +21,8 @@ EXPORTS = {
     "openvino-default": {"format": "openvino"},
     "openvino-int8": {"format": "openvino", "int8": True},
 }
+# OpenVINO still picks bfloat16 under this limit, and then fails. A real AVX2 processor has none.
+WITHOUT_AVX512 = os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2"
 models = {}
 
 
@@ -57,7 +59,7 @@ def load(name, weights, variant, size, folder, calibration, classes):
         data.write_text(json.dumps({"train": str(listed), "val": str(listed), "names": classes}))
         note.write_text(str(ultralytics.YOLO(copy).export(imgsz=size, data=str(data), **EXPORTS[variant])))
     model = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task="detect")
-    with held_to_float32() if variant == "openvino" else contextlib.nullcontext():
+    with held_to_float32() if variant == "openvino" or WITHOUT_AVX512 else contextlib.nullcontext():
         model.predict(calibration[0], imgsz=size, verbose=False)  # The first call opens the runtime.
     models[name] = model, size
     return ultralytics.__version__

@@ -6,6 +6,7 @@ handed the true ones to measure.
 
 import json
 import os
+import runpy
 import sys
 import time
 from pathlib import Path
@@ -24,6 +25,9 @@ def main():
     import ultralytics
 
     folder, model, size = Path(sys.argv[1]), ultralytics.YOLO(sys.argv[2], task="detect"), json.loads(sys.argv[3])
+    worker = runpy.run_path(str(Path(__file__).parents[1] / "deployment" / "ultralytics_worker.py"))
+    if worker["WITHOUT_AVX512"]:
+        worker["held_to_float32"]().start()
     rig = np.load(folder / "rig.npz")
     lenses, image_size = (rig["K1"], rig["D1"], rig["K2"], rig["D2"]), tuple(rig["size"].tolist())
     R1, R2, P1, P2, Q, _, _ = cv2.stereoRectify(*lenses, image_size, rig["R"], rig["T"].reshape(3, 1), alpha=0)

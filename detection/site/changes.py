@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import get_args
 
-from detection.findings import Alert, Asset, Change, Finding, Problem, stable_id
+from detection.findings import Alert, Asset, Change, Finding, Problem, stable_id, storable
 from detection.inspection.judging import judged_again, not_inspected
 from detection.inspection.memory import Round
 from detection.reporting.evidence import Evidence, Visit
@@ -13,7 +13,8 @@ from detection.reporting.pictures import Crop, Overview
 from detection.site.baselines import Baseline, Mask, joined, stretched, unpacked
 from detection.site.entering import enter
 from detection.site.history import Course, History, Stage
-from detection.site.store import PICTURES, Records, Store
+from detection.site.store import PICTURES, Records, SiteError, Store
+from stereo.support.errors import InputError
 
 _MOST_MISSED_VIEWS = 2
 _WORTH_SHOWING = 0.12  # of a baseline view, missed: the rim of any view takes less
@@ -33,6 +34,14 @@ class _Account:
     renamed: dict[str, str | None] = field(default_factory=dict)
     """By the id of each finding that was entered, its defect's; or None if another finding stands for that."""
 
+    def extend(self, other: "_Account") -> None:
+        self.findings += other.findings
+        self.apart += other.apart
+        self.crops |= other.crops
+        self.missed += other.missed
+        self.alerts += other.alerts
+        self.renamed |= other.renamed
+
 
 def record(store: Store, evidence: Evidence, round_: Round) -> tuple[Evidence, list[Alert]]:
     """Enter a run's visits, an asset at a time, and give what to report and what to alert."""
@@ -45,9 +54,16 @@ def record(store: Store, evidence: Evidence, round_: Round) -> tuple[Evidence, l
 
     account, assets = _Account(), {asset.name: asset for asset in evidence.assets}
     for name, own in visits.items():
-        with store.writing() as records:
-            its = replace(evidence, findings=tuple(findings.get(name, ())))
-            assets[name] = _record_asset(records, assets[name], own, its, round_, account)
+        its, stored = replace(evidence, findings=tuple(findings.get(name, ()))), _Account()
+        try:
+            with store.writing() as records:
+                verdict = _record_asset(records, assets[name], own, its, round_, stored)
+        except (SiteError, InputError, OSError) as error:  # That must cost neither the report nor an alert.
+            problem = Problem(cause="stopped", reason=f"Its visit could not be stored: {storable(error)}")
+            verdict = replace(assets[name], problems=(*assets[name].problems, problem))
+        else:
+            account.extend(stored)
+        assets[name] = verdict
     if round_.is_whole:
         with store.reading() as records:
             assets |= {name: not_inspected(name, _SKIPPED) for name in records.assets() if name not in assets}

@@ -12,13 +12,12 @@ from detection.inspection.memory import Round
 from detection.reporting.evidence import Evidence, Visit
 from detection.reporting.pictures import Crop
 from detection.site.baselines import joined
-from detection.site.comparing import BaselineView, compare
-from detection.site.history import History, Stage, is_another_kind
-from detection.site.likeness import Likeness
+from detection.site.comparing import BaselineView
+from detection.site.history import History, is_another_kind
+from detection.site.likeness import SecondOpinions
 from detection.site.records import Pictures, Sighting, VisitRecord
 from detection.site.store import PICTURES, now
 from stereo.geometry.arrays import Floats
-from stereo.mapping.keyframes import transfer
 
 # How far two visits may disagree on where a spot lies: a real calibration warps each view by a few millimetres.
 _SLACK_M = 0.008
@@ -42,72 +41,47 @@ def enter(history: History, visit: Visit, evidence: Evidence, round_: Round) -> 
     ]
     ids = _identify(sightings, known, [times[one.visit] > record.time for one in known])
 
-    pictures = _SecondOpinions(history)
-
-    put = history.records.put_file
+    opinions, put = SecondOpinions(history), history.records.put_file
     for finding, sighting in zip(findings, sightings, strict=True):
         defect, exhibit, view = ids[finding.id], visit.exhibits[finding.id], views[finding.id]
-        if defect not in history.sightings:
-            earlier = (one for one in known if times[one.visit] < record.time and _touch(one, sighting))
-            sighting = replace(
-                sighting, is_known_part=any(pictures.add_nothing(view, finding, one, whole=True) for one in earlier)
-            )
-        elif repeated := history.sightings[defect].get(visit.id):
-            sighting = replace(sighting, is_known_part=repeated.is_known_part)
-        history.put_sighting(sighting := replace(sighting, finding=replace(finding, id=defect)))
-        stage = history.course(defect).at(visit.id)
-        assert stage is not None
-
-        before, before_visit = exhibit.before, None
-        for one in _in_doubt(stage):
-            likeness = pictures.likeness(view, one)
-            has_spread = stage.growth and stage.growth.dimension != "relief" and one is stage.against
-            if has_spread and pictures.add_nothing(view, finding, one):
-                sighting = replace(sighting, no_larger_than=one.visit)
-            if (same := likeness.looks_the_same(finding)) is not None:
-                sighting = replace(sighting, same_as={**sighting.same_as, one.visit: same})
-                before, before_visit = (
-                    Crop.of(finding, likeness.comparison.before, None, outlined=False).photo,
-                    one.visit,
-                )
-        kept = Pictures(
+        if defect in history.sightings:
+            repeated = history.sightings[defect].get(visit.id)
+            is_known_part = repeated is not None and repeated.is_known_part
+        else:
+            beside = (one for one in known if times[one.visit] < record.time and _touch(one, sighting))
+            is_known_part = any(opinions.was_there(view, finding, one) for one in beside)
+        pictures = Pictures(
             view=put(PICTURES, exhibit.view, ".npz"),
             photo=put(PICTURES, exhibit.photo, ".jpg"),
             close_up=put(PICTURES, evidence.crops[finding.id].photo, ".jpg"),
-            before=put(PICTURES, before, ".jpg"),
-            before_visit=before_visit,
+            before=put(PICTURES, exhibit.before, ".jpg"),
             marked=tuple(replace(one, id=ids.get(one.id, one.id)) for one in exhibit.marked),
         )
-        history.put_sighting(replace(sighting, pictures=kept))
+        finding = replace(finding, id=defect)
+        history.put_sighting(replace(sighting, finding=finding, is_known_part=is_known_part, pictures=pictures))
+        _settle_doubts(history, defect, visit.id, view, opinions)
         _drop_repeats(history, defect)
     return ids
 
 
-class _SecondOpinions:
-    """Compares each pair of views once, however many defects they show."""
-
-    def __init__(self, history: History) -> None:
-        read = history.records.store.read
-        self._likeness = cache(lambda view, name: Likeness(view, BaselineView.from_bytes(read(PICTURES, name), name)))
-        self._to_baseline = cache(lambda view: compare(view.keyframe, history.baseline.views, near=view.asset_from_rig))
-
-    def likeness(self, view: BaselineView, earlier: Sighting) -> Likeness:
-        assert earlier.pictures is not None
-        return self._likeness(view, earlier.pictures.view)
-
-    def add_nothing(self, view: BaselineView, finding: Finding, earlier: Sighting, whole: bool = False) -> bool:
-        if earlier.pictures is None:
-            return False
-        known = None if whole else earlier.finding
-        return self.likeness(view, earlier).adds_nothing(finding, known, self._to_baseline(view))
-
-
-def _in_doubt(stage: Stage) -> list[Sighting]:
-    """The earlier sightings whose pictures may settle whether this one is news."""
-    against = stage.against
-    doubted = [against] if against and (stage.growth or is_another_kind(against, stage.sighting)) else []
+def _settle_doubts(history: History, defect: str, visit: str, view: BaselineView, opinions: SecondOpinions) -> None:
+    """Look at the earlier pictures of a defect that seems to have grown or changed its class, or was set aside."""
+    stage = history.course(defect).at(visit)
+    assert stage is not None and stage.sighting.pictures is not None
+    sighting, pictures, against = stage.sighting, stage.sighting.pictures, stage.against
+    doubted = [against] if against and (stage.growth or is_another_kind(against, sighting)) else []
     doubted += [stage.ruling[1]] if stage.ruling and stage.is_set_aside else []
-    return [one for one in doubted if one.pictures and one.visit != stage.visit.id]
+    for earlier in (one for one in doubted if one.pictures and one.visit != visit):
+        has_spread = earlier is against and stage.growth and stage.growth.dimension != "relief"
+        if has_spread and opinions.adds_nothing(view, sighting.finding, earlier):
+            sighting = replace(sighting, no_larger_than=earlier.visit)
+        likeness = opinions.likeness(view, earlier)
+        if (same := likeness.looks_the_same(sighting.finding)) is not None:
+            before = Crop.of(sighting.finding, likeness.comparison.before, None, outlined=False).photo
+            name = history.records.put_file(PICTURES, before, ".jpg")
+            pictures = replace(pictures, before=name, before_visit=earlier.visit)
+            sighting = replace(sighting, same_as={**sighting.same_as, earlier.visit: same}, pictures=pictures)
+        history.put_sighting(sighting)
 
 
 def _touch(first: Sighting, second: Sighting) -> bool:
@@ -143,11 +117,9 @@ def _on_the_surface_around(finding: Finding, view: BaselineView) -> tuple[Floats
     corners = finding.xyxy.reshape(2, 2) / keyframe.shrink
     x, y = corners.mean(axis=0).clip(0, np.subtract(keyframe.camera.image_size, 1)).astype(int)
     parallax_px = float(keyframe.surface_px[y, x])
-    in_rig = keyframe.camera.camera_from_rig.inverse().apply(
-        transfer(keyframe.lifting, np.array([[x, y, parallax_px]]))
-    )
+    [in_camera] = keyframe.points_in_camera(np.array([[x, y, parallax_px]]))
     reach_m = np.ptp(corners, axis=0).max() / 2 * keyframe.baseline_m / parallax_px
-    return view.asset_from_rig.pose.apply(in_rig[0]), float(reach_m)
+    return view.asset_from_rig.pose.apply(keyframe.camera.camera_from_rig.inverse().apply(in_camera)), float(reach_m)
 
 
 def _identify(sightings: Sequence[Sighting], known: Sequence[Sighting], is_later: Sequence[bool]) -> dict[str, str]:

@@ -1,13 +1,15 @@
 """Whether a defect is larger than it was, by more than the two measurements' doubt."""
 
 import math
-from collections.abc import Iterator
 from datetime import datetime
 
 from detection.findings import Dimension, Finding, Growth
+from detection.site.records import Sighting
 
 Measured = tuple[float, float]
 """A value and its interval, in metres."""
+# The interval of an unmeasurable finding's length, as a share of it. Its distance is only that of the surface around.
+_ROUGH = 0.15
 
 
 def length_of(finding: Finding) -> Measured | None:
@@ -15,7 +17,7 @@ def length_of(finding: Finding) -> Measured | None:
     return _dimensions(finding, outlined=finding.length_m is not None).get("length")
 
 
-def growth_between(earlier: Finding, later: Finding, since: datetime) -> Growth | None:
+def growth_between(earlier: Sighting, later: Sighting, since: datetime) -> Growth | None:
     """Give the growth in length or, failing that, in width or relief. None if none is beyond its intervals."""
     for dimension, (before_m, before_interval_m), (after_m, after_interval_m) in _pairs(earlier, later):
         interval_m = math.hypot(before_interval_m, after_interval_m)
@@ -31,11 +33,15 @@ def growth_between(earlier: Finding, later: Finding, since: datetime) -> Growth 
     return None
 
 
-def _pairs(earlier: Finding, later: Finding) -> Iterator[tuple[Dimension, Measured, Measured]]:
+def _pairs(first: Sighting, second: Sighting) -> list[tuple[Dimension, Measured, Measured]]:
+    earlier, later = first.finding, second.finding
+    if earlier.size_m is None or later.size_m is None:
+        before_m, after_m = 2 * first.reach_m, 2 * second.reach_m
+        return [("length", (before_m, _ROUGH * before_m), (after_m, _ROUGH * after_m))]
     # A winding crack is longer than its box, so an outline is set only against an outline.
     outlined = earlier.length_m is not None and later.length_m is not None
     before, after = _dimensions(earlier, outlined), _dimensions(later, outlined)
-    return ((name, before[name], after[name]) for name in before if name in after)
+    return [(name, before[name], after[name]) for name in before if name in after]
 
 
 def _dimensions(finding: Finding, outlined: bool) -> dict[Dimension, Measured]:

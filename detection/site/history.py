@@ -171,7 +171,7 @@ def _forwards(
         change: Change = "unchanged" if last is None and sighting.is_known_part else "new"
         growth, is_fuller = None, reference is not None and sighting.no_larger_than == reference.visit
         if last is not None and reference is not None and (last.change != "gone" or last.is_set_aside):
-            growth = None if is_fuller else growth_between(reference.finding, sighting.finding, times[reference.visit])
+            growth = None if is_fuller else growth_between(reference, sighting, times[reference.visit])
             change = "grown" if growth else "unchanged"
             if ruling and last.is_set_aside:
                 if growth or sighting.same_as.get(ruling[1].visit) is False:
@@ -187,6 +187,8 @@ def _forwards(
         for decision in (one for one, its in judged if its is sighting):
             ruling, relabelled = (decision, sighting), decision.label or relabelled
         label = relabelled or sighting.finding.label
+        if last and change != "new" and not relabelled and label in CHANGE_LABELS:
+            label = last.label if last.label not in CHANGE_LABELS else label  # A model named it at an earlier visit.
         last = Stage(
             visit=visit, change=change, sighting=sighting, against=against, growth=growth, ruling=ruling, label=label
         )

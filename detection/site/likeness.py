@@ -1,6 +1,6 @@
 """Second opinions from the pictures, where two sightings' measures alone may mislead."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -11,6 +11,9 @@ from detection.reporting.pictures import outline_in_image
 from detection.site.baselines import Mask
 from detection.site.comparing import BaselineView, Comparison, compare
 from detection.site.comparing.maps import widened
+from detection.site.history import History
+from detection.site.records import Sighting
+from detection.site.store import PICTURES
 from stereo.formats.images import to_rgb8
 from stereo.mapping.keyframes import reduced
 
@@ -58,6 +61,29 @@ class Likeness:
     @cached_property
     def _then(self) -> NDArray[np.uint8]:
         return self.comparison.shown[0].warp(self._earlier.image)
+
+
+class SecondOpinions:
+    """Compares each pair of an asset's views once, however many defects they show."""
+
+    def __init__(self, history: History) -> None:
+        read = history.records.store.read
+        self._likeness = cache(lambda view, name: Likeness(view, BaselineView.from_bytes(read(PICTURES, name), name)))
+        self._to_baseline = cache(lambda view: compare(view.keyframe, history.baseline.views, near=view.asset_from_rig))
+
+    def likeness(self, view: BaselineView, earlier: Sighting) -> Likeness:
+        assert earlier.pictures is not None
+        return self._likeness(view, earlier.pictures.view)
+
+    def adds_nothing(self, view: BaselineView, finding: Finding, earlier: Sighting) -> bool:
+        """Whether all that a finding has beyond an earlier sighting was in that one's picture, or out of its view."""
+        return self.likeness(view, earlier).adds_nothing(finding, earlier.finding, self._to_baseline(view))
+
+    def was_there(self, view: BaselineView, finding: Finding, earlier: Sighting) -> bool:
+        """Whether the picture of another defect already shows a finding."""
+        if earlier.pictures is None:
+            return False
+        return self.likeness(view, earlier).adds_nothing(finding, None, self._to_baseline(view))
 
 
 def _mask(view: BaselineView, finding: Finding) -> Mask:

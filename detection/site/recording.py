@@ -1,6 +1,6 @@
 """Recording an asset in good order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from detection.findings import Problem, storable
@@ -10,8 +10,9 @@ from detection.inspection.memory import fingerprint
 from detection.inspection.quality import FreezeWatch
 from detection.inspection.reading import unread_files
 from detection.inspection.rules import Rules
-from detection.site.baselines import Baseline, Plan, rough
+from detection.site.baselines import Baseline, Plan, box_on, rough
 from detection.site.comparing import Alignment, BaselineView, learn_zones, line_up
+from detection.site.history import History
 from detection.site.records import Anchor, Decision
 from detection.site.store import BASELINES, Store, now
 from stereo.capture import Source
@@ -90,6 +91,7 @@ def add_baseline(
         views = [BaselineView.of(one, pose @ walk.scan.first_from_rig[key]) for key, one in walk.scan.keyframes.items()]
         if earlier and not replace:
             views = [learn_zones(view, earlier.views) for view in views]
+            _refuse_to_hide_defects(History(records, earlier.plan), views)
 
         names = tuple(records.put_file(BASELINES, view.to_bytes(), ".npz") for view in views)
         for name, view in zip(names, views, strict=True):
@@ -114,6 +116,22 @@ def add_baseline(
         varying_share=max((float(view.ignored.mean()) for view in views if view.ignored is not None), default=0.0),
         left_out=walk.left_out,
     )
+
+
+def _refuse_to_hide_defects(history: History, views: Sequence[BaselineView]) -> None:
+    """Whatever differs at a baseline visit is ignored for good, which must not befall a defect."""
+    for course in history.courses():
+        stage, sighting = course.latest, course.latest.sighting
+        for view in views if stage.review == "confirmed" and stage.change != "gone" else ():
+            box = box_on(view, sighting.centre_m, sighting.reach_m)
+            if box is None or view.ignored is None:
+                continue
+            left, top, right, bottom = box.clip(0).astype(int)
+            if view.ignored[top : bottom + 1, left : right + 1].any():
+                raise InputError(
+                    f"The spot of the confirmed {stage.label} {course.id} still differs from the baseline, and would "
+                    "be ignored from now on. If it was repaired, inspect it and accept that with `review --accept`."
+                )
 
 
 def _walk(estimator: DepthEstimator, source: Source, asset: str, rules: Rules) -> _Walk:

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import stereo
-from detection import Inspection, Inspector, Rules
+from detection import Inspection, Inspector, Rules, run_inspection
 from detection.views import Scope
 from stereo.support.errors import InputError
+from tests.detection.site.conftest import Inbox
 
 CRACK, LONGER, BURN = (200, 100, 20), (200, 100, 60), (320, 240, 16)
 
@@ -136,7 +137,8 @@ def test_another_detector_names_a_change_and_its_own_finding_is_gone_only_if_it_
     first = rounds.visit(1, rounds.photo(CRACK), detectors=[model])
     assert {one.label: one.other_labels for one in first.findings} == {"crack": ("change",), "dent": ()}
     assert first.assets[0].looked_for == ("crack", "dent")
-    assert changes(rounds.visit(2, rounds.photo(CRACK))) == ["unchanged", "not seen"]
+    without = rounds.visit(2, rounds.photo(CRACK))
+    assert (changes(without), without.findings[0].label) == (["unchanged", "not seen"], "crack")
     assert changes(rounds.visit(3, rounds.photo(CRACK), detectors=[told()])) == ["unchanged", "gone"]
 
 
@@ -212,6 +214,13 @@ def test_a_second_baseline_visit_teaches_what_changes_by_design(rounds):
     assert rounds.visit(1, rounds.photo(CRACK, shade=250)).findings == ()
 
 
+def test_a_baseline_visit_cannot_hide_a_confirmed_defect(rounds):
+    rounds.site.confirm(rounds.visit(1, rounds.photo(CRACK)).findings[0].id)
+    with pytest.raises(InputError, match="would be ignored"):
+        rounds.site.add_baseline(rounds.estimator, [rounds.photo(CRACK)], "door")
+    assert rounds.site.add_baseline(rounds.estimator, [rounds.photo(BURN)], "door").views == 1
+
+
 def test_a_baseline_takes_neither_another_asset_nor_spoiled_frames(rounds, wall):
     other = wall(seed=1)
     with pytest.raises(InputError, match="don't line up"):
@@ -232,6 +241,9 @@ def test_an_unmeasurable_finding_keeps_its_id(rounds, told, boxes):
     model = told(boxes(("dent", [2, 150, 22, 170])), Scope(classes=("dent",)))  # Only one camera sees this band.
     first, second = (rounds.visit(month, rounds.photo(x=0), detectors=[model]).findings[0] for month in (1, 2))
     assert (first.size_m, second.id, second.change) == (None, first.id, "unchanged")
+    model.answers = boxes(("dent", [2, 130, 22, 190]))
+    [third] = rounds.visit(3, rounds.photo((2, 132, 20), (2, 180, 20), x=0), detectors=[model]).findings[:1]
+    assert (third.id, third.change) == (first.id, "grown")
 
 
 def test_a_site_is_a_detector_like_any_other(rounds):
@@ -243,9 +255,6 @@ def test_a_site_is_a_detector_like_any_other(rounds):
 
 def test_a_live_run_alerts_before_it_ends_and_only_once(rounds, monkeypatch):
     monkeypatch.setattr("detection.inspection.delivery.CHECKPOINT_AFTER_NEWS_S", 0)
-    from detection.inspection import run_inspection
-    from tests.detection.site.conftest import Inbox
-
     inbox = Inbox()
 
     def until_alerted():

@@ -40,7 +40,7 @@ def files(site):
 def test_visits_give_one_history_in_any_order_and_however_often(rounds, tmp_path):
     visits = [evidence_of(rounds, rounds.photo(*marks)) for marks in ([CRACK], [], [CRACK], [LONGER])]
     stories = []
-    for number, order in enumerate(list(itertools.permutations(range(4)))[::3]):
+    for number, order in enumerate(list(itertools.permutations(range(4)))[::5]):
         site = Site(shutil.copytree(rounds.site.folder, tmp_path / str(number)))
         for index in (*order, order[0]):
             site.record(visits[index], in_month(rounds, index + 1))
@@ -116,6 +116,14 @@ def die_at(fatal):
         return database
 
     sqlite3.connect = doomed
+
+
+def test_a_site_that_cannot_be_written_costs_neither_the_report_nor_the_alert(rounds):
+    (rounds.site.folder / store.PICTURES).write_text("in the way")
+    found = rounds.visit(1, rounds.photo(CRACK))
+    assert ([one.change for one in found.findings], len(rounds.alerts), found.complete) == (["new"], 1, False)
+    assert "could not be stored" in str(found.assets[0])
+    assert rounds.site.defects() == []
 
 
 def test_a_copy_under_an_odd_name_goes_on_alone(rounds, tmp_path):

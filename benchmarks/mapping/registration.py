@@ -40,9 +40,12 @@ def opencv(view, reference, shrink, nearest_m=0.4):
         return None
     points = np.column_stack([here, np.ones(len(here))])[known] @ np.linalg.inv(matrix).T
     points, there = points * (scale / (found[known] - offset))[:, None], there[known]
-    solved, turn, shift, inliers = cv2.solvePnPRansac(
-        points, there, matrix, None, iterationsCount=1000, reprojectionError=2.0, flags=cv2.SOLVEPNP_SQPNP
-    )
+    try:
+        solved, turn, shift, inliers = cv2.solvePnPRansac(
+            points, there, matrix, None, iterationsCount=1000, reprojectionError=2.0, flags=cv2.SOLVEPNP_SQPNP
+        )
+    except cv2.error:  # It raises when its few inliers coincide.
+        return None
     if not solved or len(inliers) < 12:
         return None
     turn, shift = cv2.solvePnPRefineLM(points[inliers.ravel()], there[inliers.ravel()], matrix, None, turn, shift)
@@ -111,6 +114,6 @@ if __name__ == "__main__":
     cv2.setNumThreads(1)
     warm = visit(Path(sys.argv[1]), 0, "first").rectified
     ESTIMATOR(warm), register(warm, warm)
-    simulated(Path(sys.argv[1]), range(*map(int, sys.argv[3:5] or (0, 40))))
+    simulated(Path(sys.argv[1]), range(*map(int, sys.argv[3:5] or (0, 30))))
     if sys.argv[2] != "-":
         potholes(Path(sys.argv[2]))

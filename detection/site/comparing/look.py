@@ -16,6 +16,7 @@ _SATURATION_CHANGE = 0.5  # The share of a colour that glare or shade may add or
 _LEAST_EDGE, _EDGE_OVER_USUAL = 0.15, 2.5  # An edge stands out from the scene's own texture.
 _OUTLINE_EDGE, _OUTLINE_PX, _SHADE_PX = 0.5, 14, 4  # A part's outline is strong and long, and shade lies near it.
 _ROUGH = 0.3  # Where edges are usually stronger than this, the shade of a stone mustn't drain a mark.
+_DEEPEST_SHADOW = 0.75  # What reaches in from outside the view counts only beyond this.
 _UNEVEN_SHADE = 0.2  # A shadow's depth varies along it by this share.
 
 _PIT_M, _IN_A_PIT = 0.01, 0.2  # In sunlight a pit this deep is black, so a departure in it counts little.
@@ -40,9 +41,9 @@ class Look:
         # Beside a part, its sides and its shade come and go with the light, so a departure counts half.
         beside = widened((boxes[:, 2:4].max(axis=1) > _OUTLINE_PX)[labels] & strong, _SHADE_PX)
         self.weight = np.where(beside, np.float32(0.5), np.float32(1))
-        pits = _pits(overlay)
-        self.weight[pits] = _IN_A_PIT
-        self.outlets = ~shared | pits | (self.edges & (span > 2 * usual - _ROUGH))
+        self.pits = _pits(overlay)
+        self.weight[self.pits] = _IN_A_PIT
+        self.outlets = ~shared | self.pits | (self.edges & (span > 2 * usual - _ROUGH))
         self.light = broad(self.ratio, shared, 2.0)
 
     def lines(self) -> Map:
@@ -75,8 +76,8 @@ class Look:
     def deep(self) -> Map:
         """Brightness beyond any that the baseline has nearby."""
         lit = self.small - self.light
-        excess = np.maximum(np.maximum(self.low - lit, lit - self.high), 0)
-        return self.weight * basins(-smooth(cv2.medianBlur(excess, 3), 0.5), ~self.shared)
+        excess = smooth(cv2.medianBlur(np.maximum(np.maximum(self.low - lit, lit - self.high), 0), 3), 0.5)
+        return np.maximum(self.weight * basins(-excess, ~self.shared), (excess - _DEEPEST_SHADOW) * ~self.pits)
 
     def colour(self) -> Map:
         """A hue that the baseline doesn't have nearby, however pale or deep glare and shade make it."""

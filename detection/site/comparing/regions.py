@@ -13,6 +13,7 @@ from stereo.mapping import Keyframe
 _FAINT = 0.5  # of the threshold: so much belongs to a change that it touches
 _OF_PEAK = 0.15  # A strong change's blurred fringe is no part of it.
 _GAP_PX = 4  # Pieces up to twice as far apart are one change.
+_THIN_PX, _THIN_GAP_PX = 5, 8
 _REACH_PX, _VEIL_LEVELS = 10, 40
 _OF_CONTRAST, _OVER_AROUND, _LEAST_TRACED = 0.35, 1.5, 0.2
 _LEAST_SIDE_PX, _LEAST_PIXELS = 5, 3
@@ -31,7 +32,10 @@ def find_regions(score: Map, view: Keyframe, min_size_m: float) -> Iterator[Regi
     if score.max() < 1:
         return
     faint = score > _FAINT
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(widened(faint, _GAP_PX).view(np.uint8))
+    # A crack fades here and there, so thin pieces reach further for each other.
+    thick = cv2.morphologyEx(faint.view(np.uint8), cv2.MORPH_OPEN, square(_THIN_PX)).view(bool)
+    joined = widened(faint, _GAP_PX) | widened((score >= 1) & ~widened(thick, _GAP_PX), _THIN_GAP_PX)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(joined.view(np.uint8))
     for label in np.flatnonzero(np.bincount(labels[score >= 1]) >= _LEAST_PIXELS):
         left, top, width, height, _ = boxes[label]
         window = np.s_[top : top + height, left : left + width]

@@ -81,6 +81,18 @@ def test_a_sheet_over_a_third_of_the_view_does_not_hide_itself(level):
     assert np.any(found.changes.outlines, axis=0)[60:400, 170:470].mean() > 0.05
 
 
+def test_a_broken_line_is_one_change_and_a_black_bar_from_outside_is_no_shadow():
+    first = baseline(4, subtle=True)
+    image = first[0].image.copy()
+    _, (box,) = photograph(4, subtle=True, visit=0, move_m=0, turn_rad=0, add=["dent"])
+    x, y = box.reshape(2, 2).mean(axis=0).astype(int)
+    image[y, x - 25 : x - 6] = image[y, x + 6 : x + 25] = 20
+    assert len(compare(replace(first[0].keyframe, image=image), first).changes) == 1
+    image = first[0].image.copy()
+    image[y - 10 :, x - 10 : x + 10] = 12
+    assert len(compare(replace(first[0].keyframe, image=image), first).changes) >= 1
+
+
 def test_changes_are_outlined():
     view, boxes = damaged()
     changes = compare(view, baseline()).changes

@@ -5,7 +5,7 @@ import numpy as np
 
 from stereo.depth.matchers import Masks, Matcher
 from stereo.depth.matching.matcher import Matches
-from stereo.depth.matching.tiles import whole_pixels
+from stereo.depth.matching.tiles import even_rows, whole_pixels
 from stereo.formats.images import Image
 from stereo.geometry.arrays import Floats
 
@@ -17,7 +17,7 @@ def add_rough(
     height, width = np.array(images[0].shape[:2]) // 2
     even = np.s_[: 2 * height, : 2 * width]
     left, right = (cv2.resize(image[even], (width, height), interpolation=cv2.INTER_AREA) for image in images)
-    first, second = (np.ascontiguousarray(mask[even][::2, ::2]) for mask in valid)
+    first, second = (even_rows(np.ascontiguousarray(mask[even][::2], np.uint8)).view(bool) for mask in valid)
     least, greatest = found.searched
     halved = matcher(left, right, least // 2, -(-greatest // 2), valid=(first, second), boxes=rough / 2)
     kept = [np.s_[y1:y2, x1:x2] for x1, y1, x2, y2 in whole_pixels(fine, images[0].shape[1::-1])]

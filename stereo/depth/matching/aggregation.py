@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.features import CENSUS_PLANES, GREY_LEVEL, SLOPE_PLANE, UNSEEN, Bytes, Grey
+from stereo.depth.matching.features import GREY_LEVEL, SLOPE_PLANE, UNSEEN, Bytes, Grey
 from stereo.depth.matching.presets import Penalties
 from stereo.depth.matching.search import STEPS, Search, Winners
 from stereo.depth.matching.shortlist import CELL_COLUMNS, CELL_ROWS, Shortlist
@@ -26,7 +26,7 @@ from stereo.depth.matching.simd import (
     store,
     where,
 )
-from stereo.depth.matching.tiles import BORDER, aligned_empty
+from stereo.depth.matching.tiles import BORDER, aligned_empty, even_rows
 from stereo.support.compiling import inlined, kernel
 
 _UNSEEN_COST = 10
@@ -54,7 +54,7 @@ def find_winners(
     groups, columns, levels = len(own), search.columns, search.levels
     shape = columns, groups * LANES
     winners = Winners(np.empty(shape, np.uint16), np.empty(shape, np.uint8))
-    guide = np.ascontiguousarray(grey[search.first_column :: search.stride, :: search.stride])
+    guide = even_rows(grey[search.first_column :: search.stride], search.stride)
 
     blocks = -(-columns // max(_SUPPORT_BYTES // (search.stride * groups * levels * LANES), 2 * _RUN_UP_COLUMNS))
     width = -(-columns // blocks)
@@ -158,8 +158,11 @@ def _compare(
         prefetch(needed_next, (index, 0))
         other_slope = load(other, (x, SLOPE_PLANE, 0))
         cost = min(distance(slope, other_slope), penalties.slope_limit)
-        for plane in range(CENSUS_PLANES):
-            cost += count_bits(census[plane] ^ load(other, (x, plane, 0)))
+        first, second = census[0] ^ load(other, (x, 0, 0)), census[1] ^ load(other, (x, 1, 0))
+        third, either = census[2] ^ load(other, (x, 2, 0)), first ^ second
+        # Adding the planes bit by bit first leaves two to count, which is slow without AVX-512.
+        twos = count_bits((first & second) | (either & third))
+        cost += count_bits(either ^ third) + twos + twos
         store(costs, (index, 0), where(min(slope, other_slope) == UNSEEN, unseen, cost))
 
 
@@ -233,14 +236,16 @@ def _choose(
 ) -> None:
     least = earlier = rival = previous = below = above = full(255, np.uint8)
     low_byte = high_byte = full(0, np.uint8)
-    just_won = least < 0
+    last_lost = least > 0
     for index in range(count):
         total = load(totals, (index, 0))
         loses = least <= total
-        rival = where(loses, where(just_won, rival, min(rival, total)), earlier)
-        below, above = where(loses, below, previous), where(just_won, total, above)
-        low_byte, high_byte = where(loses, low_byte, levels[index] & 255), where(loses, high_byte, levels[index] >> 8)
-        earlier, least, previous, just_won = least, min(least, total), total, total < least
+        rival = where(loses, where(last_lost, min(rival, total), rival), earlier)
+        below, above = where(loses, below, previous), where(last_lost, above, total)
+        low_byte = where(loses, low_byte, levels[index] & 255)
+        if levels[index] > 255:
+            high_byte = where(loses, high_byte, levels[index] >> 8)
+        earlier, least, previous, last_lost = least, min(least, total), total, loses
     best, last = cast(high_byte, np.uint16) * 256 + cast(low_byte, np.uint16), all_levels - 1
 
     # Census costs rise in a V about the true disparity.

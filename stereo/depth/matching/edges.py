@@ -6,7 +6,7 @@ import numpy as np
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
 from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Steps
 from stereo.depth.matching.simd import LANES, average, cast, distance, full, load, store, where
-from stereo.depth.matching.tiles import BORDER, enlarge
+from stereo.depth.matching.tiles import BORDER, enlarge, even_rows
 from stereo.support.compiling import kernel
 
 _UNKNOWN_HANDICAP = 10 * GREY_LEVEL
@@ -17,11 +17,11 @@ _UNLIKE_COLOUR = 40
 
 def at_every_pixel(steps: Steps, grey: Grey, stride: int) -> Steps:
     """Spread the levels of every `stride`-th row and column over a tile with its border."""
-    bordered = np.pad(steps, BORDER // stride)
+    bordered = np.asarray(cv2.copyMakeBorder(steps, *(BORDER // stride,) * 4, cv2.BORDER_CONSTANT), np.uint16)
     if stride == 1:
         return bordered
     spread = np.zeros(grey.shape, np.uint16)
-    _fill_between(enlarge(bordered, 2), enlarge(grey[::2, ::2], 2), grey, spread)
+    _fill_between(enlarge(bordered, 2), enlarge(even_rows(grey[::2]), 2), grey, spread)
     return spread
 
 

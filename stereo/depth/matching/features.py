@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.matching.presets import Preset
-from stereo.depth.matching.simd import LANES, cast, every_other, full, load, store, where
-from stereo.depth.matching.tiles import BORDER, aligned_empty
-from stereo.support.compiling import kernel
+from stereo.depth.matching.simd import LANES, Vector, cast, full, load, store, where
+from stereo.depth.matching.tiles import BORDER, aligned_empty, by_parity, even_rows
+from stereo.support.compiling import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 Grey = NDArray[np.uint16]
@@ -29,45 +29,41 @@ _NEIGHBOURS = np.array([(x, y) for x in _SPAN for y in _SPAN if x or y])
 def describe(grey: Grey, valid: Bytes, preset: Preset) -> Bytes:
     """Give the features of every `preset.stride`-th row of a tile, as (rows / LANES, columns, planes, LANES)."""
     columns, rows = (side - 2 * BORDER for side in grey.shape)
-    features = aligned_empty((rows // LANES, columns, SLOPE_PLANE + 1, LANES))
-    _describe(grey, valid, preset.centre_blur, preset.dead_band, features)
-    if preset.stride == 1:
-        return features
-    halved = aligned_empty((len(features) // 2, *features.shape[1:]))
-    _keep_even_rows(features, halved)
-    return halved
+    features = aligned_empty((rows // (LANES * preset.stride), columns, SLOPE_PLANE + 1, LANES))
+    _describe(
+        by_parity(grey, preset.stride), even_rows(valid, preset.stride), preset.centre_blur, preset.dead_band, features
+    )
+    return features
 
 
 @kernel
-def _describe(grey: Grey, valid: Bytes, centre_blur: int, dead_band: int, features: Bytes) -> None:
-    for x in range(BORDER, len(grey) - BORDER):
+def _describe(greys: Grey, valid: Bytes, centre_blur: int, dead_band: int, features: Bytes) -> None:
+    for x in range(BORDER, len(valid) - BORDER):
         for group in range(len(features)):
-            y = BORDER + group * LANES
+            y = BORDER // len(greys) + group * LANES
             # Every bit depends on the centre, so its noise matters most.
-            centre = (load(grey, (x, y)) >> 6) * (4 * (16 - centre_blur))
+            centre = (_near(greys, x, y, 0) >> 6) * (4 * (16 - centre_blur))
             for dx, dy in ((-1, 0), (1, 0), (0, -1), (0, 1)):
-                centre += (load(grey, (x + dx, y + dy)) >> 6) * centre_blur
+                centre += (_near(greys, x + dx, y, dy) >> 6) * centre_blur
             for plane in range(CENSUS_PLANES):
-                bits = full(0, np.uint8)
+                bits = full(0, np.uint16)
                 for bit in range(8):
                     dx, dy = _NEIGHBOURS[8 * plane + bit, 0], _NEIGHBOURS[8 * plane + bit, 1]
                     threshold = centre + dead_band if (dx + dy) % 2 else centre - dead_band
-                    bits = where(load(grey, (x + dx, y + dy)) < threshold, bits | (1 << bit), bits)
-                store(features, (group, x - BORDER, plane, 0), bits)
+                    bits |= where(threshold <= _near(greys, x + dx, y, dy), 0, full(1 << bit, np.uint16))
+                store(features, (group, x - BORDER, plane, 0), cast(bits, np.uint8))
 
             # A quarter of Sobel's slope, in grey levels about LEVEL_SLOPE, summed in 64ths.
             slope = full(LEVEL_SLOPE * 64 + 32, np.int16)
             for dy in range(-1, 2):
-                after, before = load(grey, (x + 1, y + dy)) >> 4, load(grey, (x - 1, y + dy)) >> 4
+                after, before = _near(greys, x + 1, y, dy) >> 4, _near(greys, x - 1, y, dy) >> 4
                 slope += (cast(after, np.int16) - cast(before, np.int16)) * (2 - abs(dy))
             clipped = cast(min(max(slope >> 6, UNSEEN + 1), 255), np.uint8)
             store(features, (group, x - BORDER, SLOPE_PLANE, 0), where(load(valid, (x, y)) > 0, clipped, UNSEEN))
 
 
-@kernel
-def _keep_even_rows(features: Bytes, halved: Bytes) -> None:
-    for group in range(len(halved)):
-        for x in range(halved.shape[1]):
-            for plane in range(halved.shape[2]):
-                upper, lower = load(features, (2 * group, x, plane, 0)), load(features, (2 * group + 1, x, plane, 0))
-                store(halved, (group, x, plane, 0), every_other(upper, lower))
+@inlined
+def _near(greys: Grey, x: int, y: int, dy: int) -> Vector:
+    """Read `dy` rows of the image below the rows described."""
+    halving = len(greys) - 1
+    return load(greys, (dy & halving, x, y + (dy >> halving)))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stereo.depth.checks import check_boxes, check_matchable
 from stereo.depth.matching.features import GREY_LEVEL, Bytes
-from stereo.depth.matching.pipeline import Job, match_tile
+from stereo.depth.matching.pipeline import Job, count_repeating, match_tile
 from stereo.depth.matching.presets import find_preset
 from stereo.depth.matching.tiles import Tile, plan_tiles, whole_pixels
 from stereo.formats.images import Image
@@ -26,6 +26,9 @@ MAX_LEVELS = 2000
 _SURVEY_WIDTH = 400
 _MIN_OVERLAP = 0.25  # of the width, for the nearest surface that a survey looks for
 _SURVEY_MARGIN = 0.2
+# A survey gets no depth from a repeating pattern. Were the pattern nearer than the range, one of its ghosts would be
+# the only answer left. So where patterns cover this share of the view, the range reaches to half the distance.
+_NOTABLE_REPEATS = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +115,15 @@ def match_with_confidence(
     def fill_in(tile: Tile) -> None:
         if found := match_tile(job, tile):
             kept = np.s_[tile.kept_rows.start : tile.kept_rows.stop, tile.kept_columns.start : tile.kept_columns.stop]
-            result.disparity_px[kept] = cv2.transpose(found[0])
+            cv2.transpose(found[0], result.disparity_px[kept])
             np.multiply(cv2.transpose(found[1]), np.float32(1 / 255), out=result.confidence[kept])
+            if regions is not None:
+                corner = [tile.kept_columns.start, tile.kept_rows.start]
+                keep_boxes(regions - np.tile(corner, 2), result.disparity_px[kept], result.confidence[kept])
 
     tiles = plan_tiles((width, height), regions) if least <= greatest else []
     workers = threads or DEFAULT_THREADS
     list((_pool(workers, os.getpid()).map if min(workers, len(tiles)) > 1 else map)(fill_in, tiles))
-    if regions is not None:
-        keep_boxes(regions, result.disparity_px, result.confidence)
     return result
 
 
@@ -162,7 +166,7 @@ def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -
         cv2.resize(image[: size[1] * shrink, : size[0] * shrink], size, interpolation=cv2.INTER_AREA)
         for image in (left, right)
     ]
-    valid = [cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST) for mask in masks]
+    valid = [np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), np.uint8) for mask in masks]
     greatest = max(min(int((1 - _MIN_OVERLAP) * width), max(least, -width) + (MAX_LEVELS - 2) * shrink), least)
     found = match_with_confidence(
         small[0], small[1], least // shrink, greatest // shrink, valid=(valid[0], valid[1]), threads=1
@@ -171,7 +175,17 @@ def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -
     if not sure.size:
         return least, min(greatest, least + MAX_LEVELS - 1)
     low = least + max(math.floor((1 - _SURVEY_MARGIN) * sure.min()) - 4 * shrink, 0)
-    return low, min(least + math.ceil((1 + _SURVEY_MARGIN) * sure.max()) + 4 * shrink, low + MAX_LEVELS - 1)
+    span = math.ceil((1 + _SURVEY_MARGIN) * sure.max()) + 4 * shrink
+    job = Job(
+        (small[0], small[1]),
+        _gains(*small),
+        (valid[0], valid[1]),
+        range(found.searched[0] - 1, found.searched[1] + 2),
+        find_preset("fast"),
+    )
+    if sum(count_repeating(job, tile) for tile in plan_tiles(size, None)) > _NOTABLE_REPEATS * math.prod(size):
+        span *= 2
+    return low, min(least + span, low + MAX_LEVELS - 1)
 
 
 def keep_boxes(boxes: NDArray[np.float64], values: NDArray[np.float32], confidence: NDArray[np.float32]) -> None:
@@ -179,5 +193,5 @@ def keep_boxes(boxes: NDArray[np.float64], values: NDArray[np.float32], confiden
     outside = np.ones(values.shape, bool)
     for left, top, right, bottom in whole_pixels(boxes, outside.shape[::-1]):
         outside[top:bottom, left:right] = False
-    np.putmask(values, outside, np.nan)
-    np.putmask(confidence, outside, 0)
+    np.copyto(values, np.nan, where=outside)
+    np.copyto(confidence, 0, where=outside)

@@ -78,6 +78,16 @@ def match_tile(job: Job, tile: Tile) -> tuple[NDArray[np.float32], Bytes] | None
     return disparity[kept], confidence[kept]
 
 
+def count_repeating(job: Job, tile: Tile) -> int:
+    """Count the pixels of a tile's kept part that lie in a repeating pattern."""
+    if (views := _cut_views(job, tile)) is None:
+        return 0
+    left, stride = views[0], _FIRST_PASS.stride
+    repeating = find_repeats(describe(left.grey, left.valid, _FIRST_PASS), _search(left, 1, job.disparities, stride))
+    kept = _within(tile.kept_rows, tile.rows)
+    return int(np.count_nonzero(repeating[:, kept.start // stride : kept.stop // stride])) * stride**2
+
+
 def _within(part: range, whole: range) -> slice:
     return slice(part.start - whole.start, part.stop - whole.start)
 
@@ -93,7 +103,7 @@ def _cut_views(job: Job, tile: Tile) -> tuple[_View, _View] | None:
 
     def view(index: int, searched: range) -> _View:
         image, gain = job.images[index], job.gains[index]
-        grey = cut_out(image, span, tile.rows, lambda part: to_grey(np.multiply(part, gain, dtype=np.uint16)))
+        grey = cut_out(image, span, tile.rows, lambda part: _deep_grey(part, gain))
         # A census near the edge of a mask would see the black beyond it.
         valid = cut_out(
             job.valid[index], span, tile.rows, lambda part: cv2.erode(part, _CENSUS_WINDOW), cv2.BORDER_CONSTANT
@@ -101,6 +111,12 @@ def _cut_views(job: Job, tile: Tile) -> tuple[_View, _View] | None:
         return _View(grey, valid, range(searched.start - span.start, searched.stop - span.start))
 
     return view(0, tile.columns), view(1, reached)
+
+
+def _deep_grey(image: Image, gain: int) -> Image:
+    deep = image.astype(np.uint16)
+    deep *= np.uint16(gain)
+    return to_grey(deep)
 
 
 def _cut_colours(job: Job, tile: Tile) -> Bytes:

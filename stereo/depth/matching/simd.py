@@ -245,13 +245,3 @@ def average(_: Any, first: Any, second: Any) -> Any:
         return builder.trunc(builder.lshr(total, one), values[0].type)
 
     return first(first, first), emit
-
-
-@intrinsic
-def every_other(_: Any, first: Any, second: Any) -> Any:
-    """Give the even lanes of two vectors, laid end to end."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.shuffle_vector(*values, ir.Constant(_llvm_type(types.int32), list(range(0, 2 * LANES, 2))))
-
-    return first(first, first), emit

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stereo.depth.matching.simd import MAX_LANES
+from stereo.support.compiling import kernel
 
 BORDER = 16
 """The pixels around every array of a tile, so that kernels can read their neighbours without a test."""
@@ -55,6 +56,13 @@ def whole_pixels(boxes: NDArray[np.float64], image_size: tuple[int, ...]) -> lis
     """Round boxes outwards and cut them to the image, leaving out any that are then empty."""
     rounded = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, image_size * 2).astype(int)
     return list(rounded[(rounded[:, 2:] > rounded[:, :2]).all(axis=1)].tolist())
+
+
+def rows_reached(boxes: NDArray[np.float64], shape: tuple[int, ...]) -> slice:
+    """Give the rows of an image that hold the boxes, rounded outwards to pairs as matching at half size does."""
+    whole = whole_pixels(boxes, shape[1::-1])
+    top, bottom = min((box[1] for box in whole), default=0), max((box[3] for box in whole), default=0)
+    return slice(top - top % 2, bottom + bottom % 2)
 
 
 def _join_regions(boxes: list[list[int]]) -> list[list[int]]:
@@ -106,6 +114,27 @@ def cut_out(
     return cv2.copyMakeBorder(inside, before, after, above, below, border_type)
 
 
+def even_rows(tile: NDArray[Any], stride: int = 2) -> NDArray[Any]:
+    """Copy every other row of a tile of unsigned integers, or every row for a stride of 1."""
+    # Narrowing pairs to their first halves is several times quicker than a strided copy.
+    return tile.view(f"<u{stride * tile.itemsize}").astype(tile.dtype, order="C")
+
+
+def by_parity(tile: NDArray[np.uint16], stride: int) -> NDArray[np.uint16]:
+    """Part a tile's rows into the even and the odd ones, along a new first axis. A stride of 1 keeps them together."""
+    if stride == 1:
+        return tile[None]
+    parts = np.empty((2, len(tile), tile.shape[1] // 2), np.uint16)
+    _part_pairs(tile.view(np.uint32).ravel(), parts[0].ravel(), parts[1].ravel())
+    return parts
+
+
+@kernel
+def _part_pairs(pairs: NDArray[np.uint32], first: NDArray[np.uint16], second: NDArray[np.uint16]) -> None:
+    for index in range(len(pairs)):
+        first[index], second[index] = pairs[index] & 65535, pairs[index] >> 16
+
+
 def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:
     """Repeat each pixel along both axes."""
     if factor == 1:
@@ -117,4 +146,4 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArra
     """Allocate an array that starts on a cache line, so that no vector of it straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + MAX_LANES, np.uint8)
-    return memory[-memory.ctypes.data % MAX_LANES :][:size].view(dtype).reshape(shape)
+    return memory[-memory.__array_interface__["data"][0] % MAX_LANES :][:size].view(dtype).reshape(shape)

@@ -33,6 +33,11 @@ def test_a_row_of_like_breakers_gives_no_ghost_at_any_pitch(before_a_wall, textu
     assert np.mean(np.abs(stereo.match(*pair, 0, 150, preset) - 120.4) > 2) < 0.01
 
 
+def test_a_survey_leaves_room_for_breakers_that_it_could_not_place(before_a_wall, texture, preset):
+    pair = before_a_wall(texture((HEIGHT, 36), 2)[:, X[0] % 36], Y >= 50, 76)
+    assert np.mean(np.abs(stereo.match(*pair, preset=preset)[56:] - 76) > 2) < 0.01
+
+
 def test_two_like_parts_are_still_measured(before_a_wall, texture, preset):
     pair = before_a_wall(texture((HEIGHT, 70), 2)[:, X[0] % 70], (X >= 280) & (X < 420), 55)
     assert np.mean(np.abs(stereo.match(*pair, 0, 150, preset)[:, 285:415] - 55) < 1) > 0.9

@@ -12,9 +12,11 @@ from stereo.depth.fusion import PairDepth, fuse
 from stereo.depth.halving import add_rough
 from stereo.depth.matchers import Matcher, SemiGlobalMatcher
 from stereo.depth.matching.matcher import MAX_LEVELS, Matches, keep_boxes
+from stereo.depth.matching.tiles import rows_reached
 from stereo.depth.multiview_edges import sharpen_edges
 from stereo.depth.rectification import Rectification, transfer_boxes
 from stereo.depth.rectified import RectifiedFrames, RectifiedPair, Rectifier
+from stereo.depth.reliability import SEMI_GLOBAL
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Rig
 from stereo.geometry.arrays import Floats
@@ -89,12 +91,14 @@ class DepthEstimator:
             z_m = sharpen_edges(z_m, rectified.to_match)
             if regions is not None:
                 keep_boxes(np.vstack([regions, around]), z_m, confidence)
+        is_rated = isinstance(self.matcher, SemiGlobalMatcher) and len(depths) == 1 and not len(around)
         return DepthMap(
             z_m=z_m,
             image=rectified.image,
             camera=rectified.camera,
             baseline_m=rectified.pair.rectification.baseline_m,
             confidence=confidence,
+            reliability=SEMI_GLOBAL if is_rated else None,
             pair=rectified.pair,
             matched=rectified.to_match,
             range_m=(min(each.range_m[0] for each in depths), max(each.range_m[1] for each in depths)),
@@ -126,7 +130,7 @@ class DepthEstimator:
             )
 
         images, valid = (geometry.to_matcher(pair.first), geometry.to_matcher(pair.second)), geometry.matcher_masks
-        boxes = None if boxes is None else for_matcher(boxes)
+        boxes, rough = (None, rough) if boxes is None else (for_matcher(boxes), for_matcher(rough))
         found = self.matcher(*images, *self._disparities(geometry), valid=valid, boxes=boxes)
         disparity, confidence = (
             np.require(each, np.float32, ["C", "W"]) for each in (found.disparity_px, found.confidence)
@@ -134,15 +138,15 @@ class DepthEstimator:
         if not disparity.shape == confidence.shape == (shape := geometry.matcher_masks[0].shape):
             raise InputError(f"The matcher gave arrays of {disparity.shape} and {confidence.shape}, not of {shape}.")
         if boxes is not None and len(rough):
-            add_rough(
-                self.matcher, images, valid, Matches(disparity, confidence, found.searched), boxes, for_matcher(rough)
-            )
+            add_rough(self.matcher, images, valid, Matches(disparity, confidence, found.searched), boxes, rough)
         scale = geometry.focal_px * geometry.baseline_m
         far_m, near_m = (scale / max(bound - geometry.offset_px, _LEAST_PARALLAX_PX) for bound in found.searched)
         range_m = max(near_m, self._near_m or 0.0), min(far_m, self._far_m)
+        # Memory that is never touched costs nothing, and outside the boxes there is no match.
+        rows = np.s_[:] if boxes is None else rows_reached(np.vstack([boxes, rough]), shape)
         _to_metres(
-            disparity.ravel(),
-            confidence.ravel(),
+            disparity[rows].ravel(),
+            confidence[rows].ravel(),
             *np.array([scale, geometry.offset_px, *range_m], np.float32),
         )
         return PairDepth(geometry.from_matcher(disparity), geometry.from_matcher(confidence), geometry, range_m)

@@ -1,0 +1,36 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import stereo
+
+FOCAL_PX, BASELINE_M, DISPARITY_PX = 400, 0.1, 20
+
+
+@pytest.fixture(scope="module")
+def wall(texture, photograph):
+    """A wall whose texture fades from bold to none."""
+    matrix = np.array([[FOCAL_PX, 0, 159.5], [0, FOCAL_PX, 119.5], [0, 0, 1]])
+    rig = stereo.Rig.from_opencv(
+        matrix, np.zeros(5), matrix, np.zeros(5), np.eye(3), [-BASELINE_M, 0, 0], image_size=(320, 240)
+    )
+    paint = 128 + (texture((240, 340)) - 128) * np.linspace(1, -0.3, 240).clip(0)[:, None] ** 2
+    frames = {"left": photograph(paint[:, :320], 1, 3), "right": photograph(paint[:, DISPARITY_PX:], 2, 3)}
+    return stereo.DepthEstimator(rig, (1, 5))(frames)
+
+
+def test_fainter_texture_is_less_sure_and_errors_lie_within_sigma(wall):
+    bold, faint = np.s_[:40], np.s_[110:150]
+    assert np.nanmean(wall.probability[bold]) > 0.95 > np.nanmean(wall.probability[faint])
+    assert np.nanmean(wall.sigma_m[bold]) < np.nanmean(wall.sigma_m[faint])
+    z_m = FOCAL_PX * BASELINE_M / DISPARITY_PX
+    assert np.nanmin(wall.sigma_m) == pytest.approx(z_m * wall.reliability.sigmas_px[-1] / DISPARITY_PX, rel=0.05)
+    assert np.mean((np.abs(wall.z_m - z_m) <= wall.sigma_m)[wall.confidence > 0]) > 0.68
+
+
+def test_guesses_and_other_matchers_claim_nothing(wall):
+    unknown = np.isnan(wall.z_m)
+    assert unknown.any() and np.isnan(wall.filled().sigma_m[unknown]).all()
+    with pytest.raises(stereo.InputError, match="built-in matcher"):
+        _ = replace(wall, reliability=None).probability

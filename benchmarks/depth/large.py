@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import time
 import tracemalloc
 from functools import partial
 
@@ -85,7 +86,7 @@ def threads():
                 return result
 
             jobs = [partial(repeated, *each) for each in [(1,), (2,), (1, True)]]
-            results, (one, two, both) = side_by_side(jobs, repeats=3)
+            results, (one, two, both) = side_by_side(jobs, repeats=3, clock=time.perf_counter)
             pipe.send(False)
             by_threads, by_processes, same = one / two, 2 * one / both, np.array_equal(*results[:2], equal_nan=True)
             print(

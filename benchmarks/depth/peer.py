@@ -28,14 +28,14 @@ def sgbm(left, right, levels, min_disparity=0):
     return disparity
 
 
-def side_by_side(jobs, repeats=5):
-    """Run the jobs in turn, several times. Give each one's result, and its least wall time in seconds."""
+def side_by_side(jobs, repeats=5, clock=time.process_time):
+    """Run the jobs in turn, several times. Give each one's result, and its least time in seconds, by default of CPU."""
     results, seconds = [None] * len(jobs), np.full(len(jobs), np.inf)
     for _ in range(repeats):
         for index, job in enumerate(jobs):
-            start = time.perf_counter()
+            start = clock()
             results[index] = job()
-            seconds[index] = min(seconds[index], time.perf_counter() - start)
+            seconds[index] = min(seconds[index], clock() - start)
     return results, seconds
 
 

@@ -70,3 +70,10 @@ def cable(random, width, contrast):
         _wall(random, contrast),
         Sheet(mottle(random, 50, 4), abs(_X - middle) < width / 2, random.uniform(120, 190)),
     ]
+
+
+def level_cable(random, width, contrast):
+    """A cable that sags along the baseline."""
+    middle = random.uniform(300, 400) - random.uniform(1, 3) * 1e-4 * (_X - 500) ** 2
+    covers = abs(_Y - middle) < width / 2
+    return [_wall(random, contrast), Sheet(mottle(random, 50, 4), covers, random.uniform(120, 190))]

@@ -3,9 +3,12 @@
 import tracemalloc
 
 import cv2
+import numpy as np
 import peers
 from simulated import observe, solvers
 from tables import print_table
+
+ROUNDS = 4
 
 
 def fastest_s(solve, observations, repeats):
@@ -15,21 +18,23 @@ def fastest_s(solve, observations, repeats):
 def against_peers():
     for cameras, views in [(2, 20), (2, 100), (8, 100)]:
         truth, observations = observe(cameras=cameras, views=views)
-        methods = solvers(truth, "brown")
-        ours = fastest_s(methods["Rigsight"], observations, 6)
-        theirs = [
-            fastest_s(peers.opencv, observations, 2) if cameras == 2 else None,
-            fastest_s(peers.opencv_multiview, observations, 2) if hasattr(cv2, "calibrateMultiview") else None,
-            fastest_s(methods["mrcal"], observations, 2) if "mrcal" in methods else None,
+        methods = [
+            peers.rigsight,
+            solvers(truth, "brown")["Rigsight"],
+            peers.opencv if cameras == 2 else None,
+            peers.opencv_multiview if hasattr(cv2, "calibrateMultiview") else None,
+            solvers(truth).get("mrcal"),
         ]
-        auto = fastest_s(peers.rigsight, observations, 2)
-        yield [f"{cameras} x {views}", ours, *theirs, min(filter(None, theirs)) / ours, auto]
+        # In turn, so that all meet the same load on the machine.
+        rounds = [[solve(observations).cpu_s if solve else np.nan for solve in methods] for _ in range(ROUNDS)]
+        default, brown, *theirs = np.min(rounds, axis=0)
+        cells = [None if np.isnan(cpu_s) else cpu_s for cpu_s in theirs]
+        yield [f"{cameras} x {views}", default, *cells, np.nanmin(theirs) / default, brown, np.nanmin(theirs) / brown]
 
 
 def growth():
     for views in (100, 300, 1000):
-        truth, observations = observe(views=views)
-        solve = solvers(truth, "brown")["Rigsight"]
+        observations, solve = observe(views=views)[1], peers.rigsight
         cpu_s = fastest_s(solve, observations, 3)
         tracemalloc.start()
         solve(observations)
@@ -47,7 +52,8 @@ if __name__ == "__main__":
         "calibrateMultiview",
         "mrcal",
         "Speed-up",
-        "With auto s",
+        "With Brown s",
+        "Its speed-up",
     ]
     print_table(header, against_peers())
     print_table(["Views of 2 cameras", "Seconds", "Peak MB"], growth())

@@ -7,7 +7,7 @@ from opencv import finders
 
 from stereo.calibration import parse_board
 
-BOARDS = ("chessboard:9x6:25mm", "charuco:8x6:30mm:22mm:4x4_50", "circles:8x6:25mm:14mm")
+BOARDS = ("chessboard:9x6:25mm", "charuco:8x6:30mm:22mm:4x4_50", "aprilgrid:5x4:40mm:0.3", "circles:8x6:25mm:14mm")
 CONDITIONS = {
     "sharp": {"blur_px": 0.7, "noise": 2},
     "blurred, noisy": {"blur_px": 1.5, "noise": 5},

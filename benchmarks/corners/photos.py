@@ -21,6 +21,8 @@ SETS = {
     "wagh-wide-charuco": ("calibration/wagh-wide-charuco", "charuco:31x16:49.33mm:38.46mm:4x4_250:legacy", None),
     "caliscope-4cam": ("calibration/caliscope-4cam", "charuco:4x5:54mm:40.5mm:4x4_1000:inverted", None),
     "boofcv-circles": ("calibration/boofcv-circles", "circles:10x8:25mm:15mm", None),
+    "aprilgrid-rs": ("calibration/aprilgrid-rs", "aprilgrid:6x6:88mm:0.3", None),
+    "vims-thermal": ("calibration/vims-thermal", "chessboard:9x6:25mm", None),
 }
 
 
@@ -35,6 +37,11 @@ def public_set(data, name):
     recording = stereo.Recording(data / folder, split=split)
     images = [np.ascontiguousarray(to_grey(image)) for frames in recording for image in frames.values()]
     return parse_board(board), images
+
+
+def eight_bit(image):
+    """OpenCV's finders take nothing deeper."""
+    return image if image.dtype == np.uint8 else cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
 
 
 def camera(lens, width=640):

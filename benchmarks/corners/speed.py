@@ -32,9 +32,12 @@ def timed(find, images, repeats=1):
 
 
 def compare(name, board, images):
-    board.detect(images[0])
+    timed(board.detect, images)  # Compiles whatever any image needs.
     ours, our_ms = timed(board.detect, images)
-    theirs = {finder: timed(find, images) for finder, find in finders(board).items()}
+    theirs = {
+        finder: timed(lambda image, find=find: find(photos.eight_bit(image)), images)
+        for finder, find in finders(board).items()
+    }
     either = np.max([found for found, _ in theirs.values()], axis=0)
     # A setting that is quick because it gives up on a fifth of the boards isn't one that anybody would use.
     able = [finder for finder, (found, _) in theirs.items() if (found > 0).sum() >= 0.8 * (either > 0).sum()]

@@ -34,6 +34,8 @@ _LEAST_SPREAD = 0.03
 _MOBILENET_SAY = 0.6
 _MOBILENET_HALF_SAY_PHOTOS = 32
 """Its descriptions change more with a part's pose, so it needs more photos to have seen them all."""
+_BOX_ERROR = 0.25
+"""Good photos can't measure it. This is about that of the boxes around small real defects."""
 _NAMED_SUSPECTS = 10
 
 
@@ -151,6 +153,8 @@ def learn(
             input_size=(MAX_TILE_CELLS * CELL_PX,) * 2,
             scale=CELL_PX * math.sqrt(cells / photos.usual_pixels),
             thresholds=(box_score(1),),
+            box_error=_BOX_ERROR,
+            stretch=photos.stretch,
             good_photos=GoodPhotos(cells=cells, false_alarm_rate=false_alarm_rate),
         )
         worst_first = [index for index in np.argsort(-scores) if suspect[index]]

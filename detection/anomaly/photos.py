@@ -13,7 +13,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from detection.data.image_files import existing, list_files, unread_among
-from stereo.capture.bit_depth import FilesBitDepth
+from detection.data.stretching import Stretch, choose_stretch, stretched, survey_counts
+from stereo.capture.bit_depth import FilesBitDepth, spread
 from stereo.capture.origin import Unread
 from stereo.formats.images import Image, read_image
 from stereo.formats.media import is_image_file
@@ -97,6 +98,7 @@ class Photos:
     """A number for each photo, which near-duplicates share."""
     usual_pixels: float
     bit_depth: int | None
+    stretch: Stretch | None
     unread: list[Unread]
 
     @classmethod
@@ -119,7 +121,8 @@ class Photos:
         paths = list(read)
         groups = _duplicate_groups(paths, np.array([one.detail for one in read.values()]))
         bits = FilesBitDepth(paths, bit_depth)() if True in by_depth else None
-        photos = cls(paths, groups, float(np.median([one.pixels for one in read.values()])), bits, unread)
+        stretch = choose_stretch(survey_counts(map(read_image, spread(paths))), bits) if bits else None
+        photos = cls(paths, groups, float(np.median([one.pixels for one in read.values()])), bits, stretch, unread)
         if photos.views < 2:
             raise InputError(
                 f"The {len(paths)} photos in {folder} are near-duplicates of one another, so none can test what the "
@@ -138,4 +141,4 @@ class Photos:
         return self.groups * min(FOLDS, self.views) // self.views
 
     def read(self, index: int) -> Image:
-        return read_image(self.paths[index], upright=True)
+        return stretched(read_image(self.paths[index], upright=True), self.stretch)

@@ -21,6 +21,8 @@ _MARGIN_CELLS = 2
 """A tile sees this far beyond the cells that it answers for."""
 _SCORED_CELLS = 4
 _SAMPLES_A_CELL = 4
+_OUTLINE_LEVEL = 0.6
+"""At this level, the median box of real defects has their true length."""
 _OUTLINE_FLOOR = 0.9
 """An outline reaches out to this score at most, so a region that barely passes still has an extent."""
 _STEEPNESS = 4
@@ -34,6 +36,22 @@ def to_cells(image: Image, cells: int, bit_depth: int | None = None) -> NDArray[
     cells_per_px = math.sqrt(cells / (width * height))
     columns, rows = (min(max(round(side * cells_per_px), 2), cells) for side in (width, height))
     return to_rgb8(resize(image, (columns * CELL_PX, rows * CELL_PX)), bit_depth)
+
+
+def _blank_share(valid: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.float32]:
+    return np.asarray(cv2.resize((~valid).astype(np.float32), shape[1::-1], interpolation=cv2.INTER_AREA), np.float32)
+
+
+def fill_blanks(canvas: NDArray[np.uint8], valid: NDArray[np.bool_] | None) -> NDArray[np.uint8]:
+    """Give each pixel that shows no scene the colour of the nearest that does, or a black rim would be an anomaly."""
+    if valid is None or valid.all():
+        return canvas
+    blank = cv2.dilate((_blank_share(valid, canvas.shape) > 0).view(np.uint8), np.ones((3, 3), np.uint8))
+    if blank.all():
+        return canvas
+    # The labels number the pixels that aren't blank from 1, row by row.
+    labels = cv2.distanceTransformWithLabels(blank, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+    return np.asarray(canvas[blank == 0][labels.astype(int) - 1], np.uint8)
 
 
 def _spans(cells: int) -> Iterator[tuple[slice, slice]]:
@@ -73,8 +91,8 @@ def _threshold(least_box_score: float) -> float:
 def _regions(grid: Grid, threshold: float) -> Iterator[tuple[float, NDArray[np.float32]]]:
     """Each region's highest score, and its outline in cells.
 
-    The network's response spreads beyond a defect, the more so the stronger it is. So an outline lies where the
-    score has fallen halfway from the region's peak to the image's usual level.
+    The network's response spreads beyond a defect, the more so the stronger it is. So an outline lies at a fixed
+    share of the way from the image's usual score to the region's peak.
     """
     fine = cv2.resize(grid, None, fx=_SAMPLES_A_CELL, fy=_SAMPLES_A_CELL)
     centres = slice(_SAMPLES_A_CELL // 2, None, _SAMPLES_A_CELL)
@@ -84,7 +102,9 @@ def _regions(grid: Grid, threshold: float) -> Iterator[tuple[float, NDArray[np.f
     for label in np.unique(labels[fine > threshold]):
         x, y, width, height = boxes[label, :4]
         own = np.where(labels[y : y + height, x : x + width] == label, fine[y : y + height, x : x + width], 0)
-        count, pieces = cv2.connectedComponents((own > max(floor, (usual + own.max()) / 2)).view(np.uint8))
+        count, pieces = cv2.connectedComponents(
+            (own > max(floor, usual + _OUTLINE_LEVEL * (own.max() - usual))).view(np.uint8)
+        )
         for piece in (pieces == number for number in range(1, count)):
             if (peak := float(own[piece].max())) > threshold:
                 yield peak, np.divide(_outline(piece) + np.array([x, y]), _SAMPLES_A_CELL, dtype=np.float32)
@@ -101,13 +121,10 @@ def find_anomalies(grid: Grid, size: Size, least_box_score: float, valid: NDArra
     """Turn the scores of an image's cells into its detections.
 
     Args:
-        valid: Where the image shows the scene. Cells at or beside the rest are left out.
+        valid: Where the image shows the scene. Cells that lie mostly outside are left out.
     """
-    shown = np.ones(grid.shape, bool)
-    if valid is not None:
-        blank = cv2.resize((~valid).astype(np.float32), grid.shape[::-1], interpolation=cv2.INTER_AREA) > 0
-        shown = cv2.dilate(blank.view(np.uint8), np.ones((3, 3), np.uint8)) == 0
-        grid = np.where(shown, grid, np.float32(0))
+    shown = np.ones(grid.shape, bool) if valid is None else _blank_share(valid, grid.shape) < 0.5
+    grid = np.where(shown, grid, np.float32(0))
     refusal = None
     if (grid > 1).sum() >= MAX_STRANGE_SHARE * shown.sum():
         refusal = "The view is unlike all the good photos that the model learnt from."

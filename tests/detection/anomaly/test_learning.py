@@ -46,6 +46,11 @@ def test_another_subject_is_refused_and_a_blank_rim_is_no_defect(model, plate):
     image = plate(101, (0, 0, 10, 96))
     assert len(detector(image)) > 0
     assert len(detector.detect(View(image=image, valid=image[..., 1] > 20))) == 0
+    # Rectifying leaves a thin rim all round, which must cost none of the view.
+    seen = detector.detect(
+        View(image=np.pad(plate(101)[1:-1, 1:-1], [(1, 1), (1, 1), (0, 0)]), valid=np.pad(np.ones((94, 126), bool), 1))
+    )
+    assert (len(seen), seen.unseen) == (0, None)
 
 
 def test_a_faulty_good_photo_is_named_and_not_learnt(good, plate, tmp_path):
@@ -58,6 +63,21 @@ def test_a_faulty_good_photo_is_named_and_not_learnt(good, plate, tmp_path):
     assert "oops.png scores" in result.stdout
     assert "too few" in result.stdout
     assert len(Detector.load(tmp_path / "model")(plate(51, BLOT))) == 1
+
+
+def test_a_hot_spot_is_found_in_radiometric_photos(plate, tmp_path, monkeypatch):
+    monkeypatch.setattr("detection.anomaly.learning.pretrained_describer", pretrained_describer)
+
+    def thermal(seed):
+        return plate(seed)[..., 0].astype(np.uint16) + 30_000
+
+    for seed in range(8):
+        write_image(tmp_path / "good" / f"{seed}.png", thermal(seed))
+    learn(tmp_path / "good", tmp_path / "model", scale=1)
+    detector, hot = Detector.load(tmp_path / "model"), thermal(100) + 500  # a warmer day
+    assert len(detector(hot)) == 0
+    hot[32:64, 64:96] += 100
+    assert detector(hot).xyxy[0].reshape(2, 2).mean(axis=0) == pytest.approx((80, 48), abs=10)
 
 
 def test_near_duplicates_and_stereo_partners_are_held_out_together(plate, tmp_path):

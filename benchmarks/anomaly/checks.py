@@ -1,0 +1,66 @@
+"""Exports' verdicts, unfamiliar views, and a small mark in a large photo. The first needs the work of speed.py.
+
+python checks.py DATA WORK [exports] [unfamiliar] [mark]
+"""
+
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from sets import SETS, split
+
+from detection import Detector
+from detection.anomaly import learn
+from detection.demo import MODEL
+from stereo import Pose, read_image, write_image
+from stereo.simulation import cabinet_scene, render, stereo_rig
+
+
+def exports(data: Path, work: Path) -> None:
+    exported, true = (
+        Detector.load(work / "mvtec-screw-200-openvino", threads=1),
+        np.load(work / "mvtec-screw-200/scores.npy"),
+    )
+    scores = np.array([exported(read_image(path)).anomaly_score for path, _ in split(data, "mvtec-screw").tested])
+    print(
+        f"{np.sum((scores > 1) == (true > 1))} of {len(true)} verdicts agree, within {np.abs(scores - true).max():.4f}."
+    )
+
+
+def unfamiliar(data: Path, _work: Path) -> None:
+    detector, camera = Detector.load(MODEL), stereo_rig()["left"]
+    others = [path for name in SETS for path in split(data, name).good[:10]]
+    others += sorted(data.glob("insulators/val/img/*"))[::7][:40] + sorted(data.glob("crackforest/image/*"))[:20]
+    refused = [detector(read_image(path)).refusal is not None for path in others]
+    print(f"The demo's model refuses {sum(refused)} of {len(refused)} real photos of other things,")
+    refused = [detector(render(cabinet_scene(seed), camera).image).refusal is not None for seed in range(2000, 2030)]
+    print(f"and {sum(refused)} of {len(refused)} unseen simulated cabinets.")
+
+
+def mark(_data: Path, work: Path) -> None:
+    """One simulated cabinet at 2448x2048, from a rig that is set down a little differently each time."""
+    cabinet, camera = cabinet_scene(3, distance_m=0.8, defects=0), stereo_rig(image_size=(2448, 2048))["left"]
+    random = np.random.default_rng(0)
+    moves = [Pose.from_rotation_vector(random.normal(0, 0.01, 3), random.normal(0, 0.005, 3)) for _ in range(5)]
+    *good, photo = (render(cabinet.moved(move), camera, seed=seed).image for seed, move in enumerate(moves))
+    for number, image in enumerate(good):
+        write_image(work / "large" / f"{number}.bmp", image, overwrite=True)
+    learn(work / "large", work / "large-model", overwrite=True)
+    detector, places = Detector.load(work / "large-model"), random.integers(200, 1848, (10, 2))
+    print(f"The sound photo scores {detector(photo).anomaly_score:.2f}.")
+    for x, y in places.tolist():
+        cv2.circle(photo, (x, y), 6, (20, 20, 20) if photo[y, x].mean() > 100 else (235, 235, 235), cv2.FILLED)
+    seen = detector(photo)
+    inside = ((seen.xyxy[:, None, :2] <= places) & (places <= seen.xyxy[:, None, 2:])).all(axis=2)
+    print(f"{inside.any(axis=0).sum()} of 10 marks of 12 px are found, with {(~inside.any(axis=1)).sum()} other boxes.")
+    print(f"They score {np.round(seen.anomaly_map[places[:, 1], places[:, 0]], 2)}.")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    checks = {check.__name__: check for check in (exports, unfamiliar, mark)}
+    for name in sys.argv[3:] or checks:
+        checks[name](Path(sys.argv[1]), Path(sys.argv[2]))

@@ -13,6 +13,8 @@ import socket
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -24,6 +26,7 @@ def compare(folder, recordings):
 
     import stereo
     from detection.inspection import InspectorRecipe, inspect_archive
+    from detection.site import Site
     from stereo.capture import record
     from stereo.simulation import stereo_rig
 
@@ -49,8 +52,18 @@ def compare(folder, recordings):
     subprocess.run([sys.executable, "-m", "ray.scripts.scripts", "start", *head, *quiet], check=True, stdout=sys.stderr)
     inspect_archive(recipe, archive, folder / "cluster", ray_address="127.0.0.1:6379")
 
-    local, cluster = (json.loads((folder / name / "findings.json").read_bytes()) for name in ("local", "cluster"))
-    same = all(local[key] == cluster[key] for key in ("assets", "findings"))
+    for name, address in [("local round", None), ("cluster round", "127.0.0.1:6379")]:
+        site = Site(folder / f"site of the {name}", create=True)
+        for frames, path in zip(sets, archive, strict=True):
+            site.add_baseline(stereo.DepthEstimator(rig), [frames], path.name)
+        inspect_archive(
+            replace(recipe, site=site), archive, folder / name, ray_address=address, visited=datetime(2026, 1, 1)
+        )
+        assert site.defects()
+
+    names = "local", "cluster", "local round", "cluster round"
+    local, cluster, *rounds = (json.loads((folder / name / "findings.json").read_bytes()) for name in names)
+    same = all(one[key] == other[key] for one, other in [(local, cluster), rounds] for key in ("assets", "findings"))
     return {"recordings": recordings, "findings": len(local["findings"]), "killed": killed.exists(), "same": same}
 
 

@@ -143,7 +143,8 @@ def trace(
     stages = list(_forwards(visits, sightings, judged, would_show))
     for index in reversed(range(len(stages) - 1)):
         stage, following = stages[index : index + 2]
-        if following.ruling and not stage.ruling and following.change not in ("new", "grown"):
+        is_same = following.change != "new" and (following.change != "grown" or following.review == "confirmed")
+        if following.ruling and not stage.ruling and is_same:
             stages[index] = replace(stage, ruling=following.ruling, label=following.ruling[0].label or stage.label)
     return stages
 

@@ -168,6 +168,12 @@ def test_a_dismissal_lasts_until_the_spot_changes_and_can_be_undone(rounds):
     assert changes(rounds.visit(4, rounds.photo(LONGER, shade=250))) == ["grown"]
 
 
+def test_a_confirmation_also_labels_the_defect_before_it_grew(rounds, tmp_path):
+    rounds.visit(1, rounds.photo(CRACK))
+    rounds.site.relabel(rounds.visit(2, rounds.photo(LONGER)).findings[0].id, "crack")
+    assert rounds.site.write_labels(tmp_path / "data").boxes == {"crack": 2}
+
+
 def test_a_relabelled_defect_takes_its_class_and_severity(rounds, told):
     [found] = rounds.visit(1, rounds.photo(CRACK)).findings
     rounds.site.relabel(found.id, "crack")

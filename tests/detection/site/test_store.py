@@ -6,6 +6,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -13,9 +14,11 @@ from detection import Inspector, run_inspection
 from detection.inspection.memory import Round
 from detection.inspection.survey import Survey
 from detection.site import Site, SiteError, store
+from stereo import DepthEstimator, Rig
 from stereo.support.errors import InputError
 
 CRACK, LONGER = (200, 100, 20), (200, 100, 60)
+VERSION_1 = Path(__file__).with_name("version1")
 
 
 def story(site):
@@ -132,6 +135,23 @@ def test_a_copy_under_an_odd_name_goes_on_alone(rounds, tmp_path):
     shutil.rmtree(rounds.site.folder)
     rounds.site = pickle.loads(pickle.dumps(Site(copied)))
     assert [(one.id, one.change) for one in rounds.visit(2, rounds.photo(LONGER)).findings] == [(found.id, "grown")]
+
+
+def small_view(picture, x):
+    """The wall, as the small rig of the stored site sees it."""
+    return {"left": picture[:200, x:][:, :260].astype("u1"), "right": picture[:200, x + 40 :][:, :260].astype("u1")}
+
+
+def test_a_stored_site_of_version_1_goes_on(wall, tmp_path):
+    site = Site(shutil.copytree(VERSION_1, tmp_path / "site"))
+    [known] = site.defects()
+    assert (known.label, known.review, site.assets) == ("crack", "confirmed", ["door"])
+
+    picture = wall().picture
+    picture[100:108, 120:180] = 15
+    inspector = Inspector(DepthEstimator(Rig.load(VERSION_1.with_suffix(".json")), (0.6, 2.0), threads=1), site)
+    [found] = run_inspection(inspector, [small_view(picture, 8)], tmp_path / "out").findings
+    assert (found.id, found.label, found.change) == (known.id, "crack", "grown")
 
 
 def test_what_is_no_site_is_refused_and_left_alone(rounds, tmp_path):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from detection.boxes import box_iou
 from detection.inspection import Finding
+from detection.site.comparing import CHANGE_LABELS
 from stereo.depth import Rectification
 from stereo.simulation import Defect, Scene, View
 
@@ -39,18 +40,21 @@ class Outcome:
             return f"{self.asset}, {self.label}, {true_size}: missed"
         if self.position_error_m is None:
             return str(self.finding)
-        return f"{self.finding}: {1000 * self.position_error_m:.1f} mm from the true defect of {true_size}"
+        return f"{self.finding}: {1000 * self.position_error_m:.1f} mm from the true {self.defect.label} of {true_size}"
 
 
 def compare(
     asset: str, findings: Iterable[Finding], scene: Scene, view: View, rectification: Rectification
 ) -> list[Outcome]:
-    """Pair an asset's findings, best first, with the defects of the same label that their boxes overlap by half."""
+    """Pair an asset's findings, best first, with the defects that their boxes overlap by half.
+
+    A class must be the defect's own. A change against a baseline names none.
+    """
     true_xyxy = rectification.boxes_to_rectified(rectification.names[0], view.xyxy)
     unclaimed = dict(zip(view.defects, true_xyxy, strict=True))
     outcomes = []
     for finding in sorted((each for each in findings if each.asset == asset), key=lambda each: -each.score):
-        alike = [defect for defect in unclaimed if defect.label == finding.label]
+        alike = [defect for defect in unclaimed if finding.label in (defect.label, *CHANGE_LABELS)]
         overlaps = {defect: box_iou(finding.xyxy[None], unclaimed[defect][None]).item() for defect in alike}
         best = max(overlaps, key=overlaps.__getitem__, default=None)
         if best is None or overlaps[best] < MIN_IOU:

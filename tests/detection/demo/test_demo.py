@@ -14,11 +14,18 @@ def test_the_demo_goes_from_raw_photos_to_defects_near_the_truth(tmp_path):
     result = json.loads(run.stdout)
     assert stereo.Rig.load(tmp_path / "rig.json").baseline_m() == pytest.approx(0.08, rel=0.002)
     assert result["missed"] == []
-    assert [finding["real"] for finding in result["findings"]] == [True] * 9
+    assert sorted((one["label"], one["change"], one["real"]) for one in result["findings"]) == [
+        ("change", "new", True),  # The burn, which the model doesn't know.
+        ("condensation", "unchanged", True),
+        ("crack", "grown", True),
+        ("dent", "unchanged", True),
+        ("missing_part", "new", True),
+    ]
     assert max(finding["error_m"] for finding in result["findings"]) < 0.012
 
     stored = json.loads((tmp_path / "findings.json").read_text())
-    assert [asset["status"] for asset in stored["assets"]] == ["defective", "defective", "nothing found", "defective"]
+    assert [asset["status"] for asset in stored["assets"]] == ["defective", "defective", "clean", "defective"]
+    assert "fouling" in [one["label"] for one in stored["gone"]]
     assert "Cabinet 4" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

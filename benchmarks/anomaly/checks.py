@@ -55,7 +55,6 @@ def mark(_data: Path, work: Path) -> None:
     seen = detector(photo)
     inside = ((seen.xyxy[:, None, :2] <= places) & (places <= seen.xyxy[:, None, 2:])).all(axis=2)
     print(f"{inside.any(axis=0).sum()} of 10 marks of 12 px are found, with {(~inside.any(axis=1)).sum()} other boxes.")
-    print(f"They score {np.round(seen.anomaly_map[places[:, 1], places[:, 0]], 2)}.")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from detection.card import ANOMALY, CELL_PX, MAX_TILE_CELLS
 from detection.data.preprocessing import Size, resize
 from detection.detections import Detections
 from detection.inference.decoding import MAX_DETECTIONS
+from detection.inference.tiling import Window
 from stereo.formats.images import Image, to_rgb8
 
 Grid = NDArray[np.float32]
@@ -38,20 +39,16 @@ def to_cells(image: Image, cells: int, bit_depth: int | None = None) -> NDArray[
     return to_rgb8(resize(image, (columns * CELL_PX, rows * CELL_PX)), bit_depth)
 
 
-def _blank_share(valid: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.float32]:
-    return np.asarray(cv2.resize((~valid).astype(np.float32), shape[1::-1], interpolation=cv2.INTER_AREA), np.float32)
-
-
-def fill_blanks(canvas: NDArray[np.uint8], valid: NDArray[np.bool_] | None) -> NDArray[np.uint8]:
-    """Give each pixel that shows no scene the colour of the nearest that does, or a black rim would be an anomaly."""
-    if valid is None or valid.all():
-        return canvas
-    blank = cv2.dilate((_blank_share(valid, canvas.shape) > 0).view(np.uint8), np.ones((3, 3), np.uint8))
-    if blank.all():
-        return canvas
-    # The labels number the pixels that aren't blank from 1, row by row.
-    labels = cv2.distanceTransformWithLabels(blank, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    return np.asarray(canvas[blank == 0][labels.astype(int) - 1], np.uint8)
+def shown_window(size: Size, valid: NDArray[np.bool_] | None) -> Window:
+    """A large rectangle within the blank rim of a rectified image. The rim, even if filled in, would be an anomaly."""
+    window = [0, 0, *size]
+    while valid is not None and min((part := valid[window[1] : window[3], window[0] : window[2]]).shape) > 1:
+        shown = [edge.mean() for edge in (part[:, 0], part[0], part[:, -1], part[-1])]
+        if min(shown) == 1:
+            break
+        side = int(np.argmin(shown))
+        window[side] += 1 if side < 2 else -1
+    return window[0], window[1], window[2], window[3]
 
 
 def _spans(cells: int) -> Iterator[tuple[slice, slice]]:
@@ -117,29 +114,29 @@ def _outline(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     return edge[:, 0].astype(np.float32)
 
 
-def find_anomalies(grid: Grid, size: Size, least_box_score: float, valid: NDArray[np.bool_] | None) -> Detections:
-    """Turn the scores of an image's cells into its detections.
-
-    Args:
-        valid: Where the image shows the scene. Cells that lie mostly outside are left out.
-    """
-    shown = np.ones(grid.shape, bool) if valid is None else _blank_share(valid, grid.shape) < 0.5
-    grid = np.where(shown, grid, np.float32(0))
+def find_anomalies(grid: Grid, size: Size, least_box_score: float, window: Window | None = None) -> Detections:
+    """Turn the scores of the cells of an image, or of a window of it, into the image's detections."""
+    x1, y1, x2, y2 = window or (0, 0, *size)
     refusal = None
-    if (grid > 1).sum() >= MAX_STRANGE_SHARE * shown.sum():
+    if (grid > 1).mean() >= MAX_STRANGE_SHARE:
         refusal = "The view is unlike all the good photos that the model learnt from."
     score, threshold, regions = image_score(grid), _threshold(least_box_score), []
     if score > threshold and not refusal:
         regions = sorted(_regions(grid, threshold), key=lambda region: -region[0])[:MAX_DETECTIONS]
-    outlines = tuple(outline * np.divide(size, grid.shape[::-1], dtype=np.float32) for _, outline in regions)
+    cell_px = np.divide((x2 - x1, y2 - y1), grid.shape[::-1])
+    outlines = tuple((outline * cell_px + (x1, y1)).astype(np.float32) for _, outline in regions)
+    scores, unseen = np.asarray(cv2.resize(np.minimum(grid, score), (x2 - x1, y2 - y1)), np.float32), None
+    if scores.shape != size[::-1]:
+        rim = (y1, size[1] - y2), (x1, size[0] - x2)
+        scores, unseen = np.pad(scores, rim), np.pad(np.zeros(scores.shape, bool), rim, constant_values=True)
     return Detections(
         np.array([[*outline.min(axis=0), *outline.max(axis=0)] for outline in outlines], np.float32).reshape(-1, 4),
         np.array([box_score(peak) for peak, _ in regions], np.float32),
         np.zeros(len(regions), np.int64),
         (ANOMALY,) * len(regions),
         outlines,
-        unseen=None if shown.all() else ~shown,
+        unseen=unseen,
         refusal=refusal,
         anomaly_score=score,
-        anomaly_map=np.asarray(cv2.resize(np.minimum(grid, score), size), np.float32),
+        anomaly_map=scores,
     )

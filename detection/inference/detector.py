@@ -15,7 +15,7 @@ from detection.data.channels import stereo_channels
 from detection.data.preprocessing import Size, fit_scale, network_input, scaled_size
 from detection.data.stretching import stretched
 from detection.detections import Detections
-from detection.inference.anomalies import by_tiles, fill_blanks, find_anomalies, to_cells
+from detection.inference.anomalies import by_tiles, find_anomalies, shown_window, to_cells
 from detection.inference.decoding import decode
 from detection.inference.familiarity import UNFAMILIAR, Familiarity, Look, look_of, shown_cells
 from detection.inference.runtimes import Runtime, Session, open_export
@@ -159,9 +159,11 @@ class Detector:
         pixels, bits = self._pixels(image, bit_depth or self.card.bit_depth)
         thresholds = self.card.thresholds if min_score is None else (min_score,)
         if self.card.good_photos:
-            canvas = fill_blanks(to_cells(pixels, self.card.good_photos.cells, bits), valid)
+            size = pixels.shape[1], pixels.shape[0]
+            x1, y1, x2, y2 = window = shown_window(size, valid)
+            canvas = to_cells(pixels[y1:y2, x1:x2], self.card.good_photos.cells, bits)
             grid = by_tiles(canvas, lambda part: self.run(part, 0)[0])
-            return find_anomalies(grid, (pixels.shape[1], pixels.shape[0]), thresholds[0], valid)
+            return find_anomalies(grid, size, thresholds[0], window)
         seen, features = self._find(pixels, bits, thresholds, tile, valid)
         if self._familiarity is None or not features:
             return seen

@@ -46,11 +46,11 @@ def test_another_subject_is_refused_and_a_blank_rim_is_no_defect(model, plate):
     image = plate(101, (0, 0, 10, 96))
     assert len(detector(image)) > 0
     assert len(detector.detect(View(image=image, valid=image[..., 1] > 20))) == 0
-    # Rectifying leaves a thin rim all round, which must cost none of the view.
-    seen = detector.detect(
-        View(image=np.pad(plate(101)[1:-1, 1:-1], [(1, 1), (1, 1), (0, 0)]), valid=np.pad(np.ones((94, 126), bool), 1))
-    )
-    assert (len(seen), seen.unseen) == (0, None)
+    valid = np.pad(np.ones((92, 116), bool), [(3, 1), (10, 2)])
+    seen = detector.detect(View(image=plate(101, BLOT) * valid[..., None], valid=valid))
+    assert seen.xyxy.tolist() == [pytest.approx(BLOT, abs=10)]
+    assert (seen.unseen == ~valid).all()
+    assert seen.anomaly_map.shape == valid.shape
 
 
 def test_a_faulty_good_photo_is_named_and_not_learnt(good, plate, tmp_path):

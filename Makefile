@@ -24,7 +24,7 @@ lint: .venv/installed-all
 
 .venv/installed-demo: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	sh .ci/system-packages $(DEMO_PACKAGES)
-	$(PIP_INSTALL) --editable ".[detect]"
+	$(PIP_INSTALL) --editable ".[detect,live]"
 	touch $@
 
 .venv/installed-all: pyproject.toml constraints.txt | .venv/pyvenv.cfg

@@ -19,6 +19,7 @@ from .inspection import locate as locate
 from .inspection import run_inspection as run_inspection
 from .models import Network as Network
 from .shape import ShapeDetector as ShapeDetector
+from .site import Site as Site
 from .training import train as train
 from .views import Scope as Scope
 from .views import View as View

@@ -20,6 +20,7 @@ import detection.cli
 import stereo
 import stereo.cli
 from detection.demo import MODEL
+from stereo import simulation
 from stereo.simulation import SimulatedSource, plane_scene
 
 ROOT = Path(__file__).parents[1]
@@ -77,6 +78,14 @@ def write_other_tools_calibrations(folder):
         storage.release()
 
 
+def write_visits(folder):
+    scene = simulation.cabinet_scene(
+        16, defects=0, revisit=simulation.Revisit(move_m=0.05, turn_rad=0.08, add=["burn"])
+    )
+    for name, one in {"cabinet 7": simulation.cabinet_scene(16, defects=0), "march": scene}.items():
+        stereo.capture.record(simulation.SimulatedSource(stereo.Rig.load(folder / "rig.json"), [one]), folder / name)
+
+
 @pytest.fixture(scope="module")
 def named_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
@@ -93,6 +102,7 @@ def named_files(tmp_path_factory):
     for name in ("DATA", "NEW_DATA", "labelled-photos", "other-site"):
         write_labelled_photos(folder / name)
     write_other_tools_calibrations(folder)
+    write_visits(folder)
     [road] = SimulatedSource(stereo.Rig.load(folder / "rig.json"), [plane_scene(0.7)])
     for name, image in road.items():
         stereo.write_image(folder / "road" / f"{name}01.png", image)

@@ -45,7 +45,7 @@ def main() -> None:
         draw_panel(figure.add_subplot(1, len(args.results), index, title=path.stem), json.loads(path.read_text()))
     keys = {"Rigsight": {"color": COLOURS["ours"]}, "Ultralytics": {"color": COLOURS["peer"]}}
     keys |= {variant: {"color": "grey", "marker": marker, "linestyle": ""} for variant, marker in MARKERS.items()}
-    keys["untrained: int8 time only"] = {"color": "grey", "linestyle": ":"}
+    keys["int8 time only"] = {"color": "grey", "linestyle": ":"}
     figure.legend([Line2D([], [], **style) for style in keys.values()], keys, loc="outside lower center", ncols=4)
     figure.savefig(args.output)
 

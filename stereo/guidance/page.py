@@ -1,4 +1,4 @@
-"""Serve the live page, to this computer's user alone."""
+"""The live page: what it is shown, and what it may ask for."""
 
 import queue
 import threading

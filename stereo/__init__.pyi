@@ -1,3 +1,4 @@
+from .calibration import AprilGrid as AprilGrid
 from .calibration import Calibration as Calibration
 from .calibration import Charuco as Charuco
 from .calibration import Chessboard as Chessboard

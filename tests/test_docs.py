@@ -31,6 +31,7 @@ APPS = {"stereo": stereo.cli.app, "stereo-detect": detection.cli.app}
 # Emulated cameras, a closed port on loopback, no download, and one epoch.
 STAND_INS = {
     "40012345": "0815-0000",
+    'load("runs/normal")': 'load("runs/meters")',
     "40012346": "0815-0001",
     '"mqtts://broker.example", ca_file="plant-ca.pem"), ': 'closed_broker), spool="spool", ',
     "DualBranchExtractor()": "DualBranchExtractor(imagenet=False)",
@@ -40,8 +41,8 @@ SHORTENED = {
     "train": ["--epochs", "1", "--size", "64", "--imagenet", "none"],
     **{command: ["--frames", "1"] for command in ("depth", "rectify", "simulate")},
 }
-# These need real cameras, a person, or other machines. Their options are checked here, and their work by other tests.
-ONLY_PARSED = re.compile(r"=SERIAL|--trigger ptp|--live|--mqtt|--webhook|--ray|^torchrun")
+# These need cameras, a person, a download or other machines. Their options are checked here, their work elsewhere.
+ONLY_PARSED = re.compile(r"=SERIAL|--trigger ptp|--live|--mqtt|--webhook|detect learn |runs/normal|--ray|^torchrun")
 
 
 def blocks(language):

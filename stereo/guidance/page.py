@@ -1,4 +1,4 @@
-"""The live page: what it is shown, and what it may ask for."""
+"""Serve the live page, to this computer's user alone."""
 
 import queue
 import threading

@@ -1,9 +1,10 @@
-"""Exports' verdicts, unfamiliar views, and a small mark in a large photo. The first needs the work of speed.py.
+"""Exports' verdicts, unfamiliar views, small marks, and many photos. The first needs the work of speed.py.
 
-python checks.py DATA WORK [exports] [unfamiliar] [mark]
+python checks.py DATA WORK [exports] [unfamiliar] [mark] [growth]
 """
 
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -57,9 +58,27 @@ def mark(_data: Path, work: Path) -> None:
     print(f"{inside.any(axis=0).sum()} of 10 marks of 12 px are found, with {(~inside.any(axis=1)).sum()} other boxes.")
 
 
+def growth(_data: Path, work: Path) -> None:
+    """Learning from 200 and 2,000 small synthetic textures. At 96x96, all but the networks weighs more than usual."""
+    random = np.random.default_rng(0)
+    for count in (200, 2000):
+        (folder := work / f"textures-{count}").mkdir(exist_ok=True)
+        for number in range(count):
+            image = cv2.resize(random.normal(150, 15, (24, 24)).astype(np.uint8), (96, 96))
+            cv2.imwrite(str(folder / f"{number}.bmp"), image)
+        started = time.process_time()
+        learn(folder, work / "textures-model", scale=1, overwrite=True)
+        learnt_s, detector = time.process_time() - started, Detector.load(work / "textures-model")
+        detector(image)
+        started = time.process_time()
+        for _ in range(20):
+            detector(image)
+        print(f"From {count}: learnt in {learnt_s:.1f} s, predicts in {50 * (time.process_time() - started):.1f} ms.")
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    checks = {check.__name__: check for check in (exports, unfamiliar, mark)}
+    checks = {check.__name__: check for check in (exports, unfamiliar, mark, growth)}
     for name in sys.argv[3:] or checks:
         checks[name](Path(sys.argv[1]), Path(sys.argv[2]))

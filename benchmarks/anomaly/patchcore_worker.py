@@ -6,6 +6,7 @@ For each photo's path on stdin, it prints the CPU seconds from pixels to outline
 prints an estimate of those for learning from 200 such photos.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -69,7 +70,10 @@ if __name__ == "__main__":
         model.memory_bank, example = torch.load(sys.argv[1]).clone(), torch.zeros(1, 3, 256, 256)
         traced = torch.jit.trace(ScoreAndMap(model).eval(), example, check_trace=False)
         openvino.save_model(openvino.convert_model(traced, example_input=example, input=[example.shape]), graph)
-    request = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+    precision = {"INFERENCE_PRECISION_HINT": "f32"} if "ONEDNN_MAX_CPU_ISA" in os.environ else {}
+    request = (
+        openvino.Core().compile_model(graph, "CPU", {"INFERENCE_NUM_THREADS": 1} | precision).create_infer_request()
+    )
     for line in map(str.strip, sys.stdin):
         image = cv2.imread(line.removeprefix("learn "), cv2.IMREAD_COLOR_RGB)
         if line.startswith("learn "):

@@ -1,8 +1,11 @@
 """CPU time from a screw's pixels to its outlines, beside PatchCore on OpenVINO. It needs the work of accuracy.py.
 
 python speed.py DATA WORK PEER_PYTHON [--learning]
+
+With ONEDNN_MAX_CPU_ISA=AVX2 set, both sides run as on a processor without AVX-512, and PyTorch is left out.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -16,6 +19,7 @@ from sets import split
 
 from detection import Detector, export
 from stereo import read_image
+from stereo.support.libraries import load_library
 
 PHOTOS = 8
 
@@ -24,7 +28,15 @@ def main(data: Path, work: Path, peer_python: str, learning: bool) -> None:
     model, exported = work / "mvtec-screw-200", work / "mvtec-screw-200-openvino"
     if not exported.exists():
         export(model, exported)
-    ours = {"Ours, OpenVINO": Detector.load(exported, threads=1), "Ours, PyTorch": Detector.load(model)}
+    if "ONEDNN_MAX_CPU_ISA" in os.environ:  # OpenVINO would still choose bfloat16, and then find no kernel for it.
+        core = load_library("openvino").Core
+        compile_model = core.compile_model
+        core.compile_model = lambda self, graph, device, settings: compile_model(
+            self, graph, device, settings | {"INFERENCE_PRECISION_HINT": "f32"}
+        )
+    ours = {"Ours, OpenVINO": Detector.load(exported, threads=1)}
+    if "ONEDNN_MAX_CPU_ISA" not in os.environ:
+        ours["Ours, PyTorch"] = Detector.load(model)
     command = [peer_python, Path(__file__).with_name("patchcore_worker.py"), work / "mvtec-screw-memory.pt"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
 

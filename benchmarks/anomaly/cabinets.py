@@ -1,6 +1,6 @@
 """Simulated cabinets that the model has not seen, with defects of kinds that nothing was taught.
 
-    python cabinets.py WORK
+    python cabinets.py WORK [SCALE]
 
 The defects are painted onto the photos, at the size that the true depth gives. They have no relief.
 """
@@ -83,4 +83,4 @@ def main(work: Path, scale: float | None = None) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *map(float, sys.argv[2:]))

@@ -95,7 +95,7 @@ class Rules(_Section):
     quality: Quality = Quality()
     expect: Counts = {}
     assets: dict[str, AssetRule] = {}
-    min_seen: float = Field(default=0.6, ge=0, le=1)
+    min_seen: float = Field(default=0.5, ge=0, le=1)
 
     @model_validator(mode="after")
     def _fill_classes_from_default(self) -> Self:

@@ -9,7 +9,7 @@ from detection.site.records import Sighting
 Measured = tuple[float, float]
 """A value and its interval, in metres."""
 # The interval of an unmeasurable finding's length, as a share of it. Its distance is only that of the surface around.
-_ROUGH = 0.15
+_ROUGH = 0.1
 
 
 def length_of(finding: Finding) -> Measured | None:
@@ -41,7 +41,16 @@ def _pairs(first: Sighting, second: Sighting) -> list[tuple[Dimension, Measured,
     # A winding crack is longer than its box, so an outline is set only against an outline.
     outlined = earlier.length_m is not None and later.length_m is not None
     before, after = _dimensions(earlier, outlined), _dimensions(later, outlined)
+    if outlined and not _has_more_area(earlier, later):  # Wider alone may be another outline of the same thing.
+        del before["width"]
+    if (earlier.relief_m or 0) * (later.relief_m or 0) <= 0:
+        before.pop("relief", None)
     return [(name, before[name], after[name]) for name in before if name in after]
+
+
+def _has_more_area(earlier: Finding, later: Finding) -> bool:
+    interval_m2 = math.hypot(earlier.area_interval_m2 or 0, later.area_interval_m2 or 0)
+    return (later.area_m2 or 0) - (earlier.area_m2 or 0) > interval_m2
 
 
 def _dimensions(finding: Finding, outlined: bool) -> dict[Dimension, Measured]:
@@ -51,7 +60,8 @@ def _dimensions(finding: Finding, outlined: bool) -> dict[Dimension, Measured]:
         found["width"] = finding.width_m, finding.width_interval_m
     elif finding.size_m is not None and finding.size_interval_m is not None:
         found["width"], found["length"] = sorted(zip(finding.size_m, finding.size_interval_m, strict=True))
-    found["relief"] = finding.relief_m, finding.relief_interval_m
+    if finding.volume_m3 is not None:  # Without a hollow or a bulge, relief is the matcher's noise on a flat mark.
+        found["relief"] = finding.relief_m, finding.relief_interval_m
     order: tuple[Dimension, ...] = "length", "width", "relief"
     rows = ((name, *found[name]) for name in order if name in found)
     return {name: (abs(float(value)), float(doubt)) for name, value, doubt in rows if value is not None and doubt}

@@ -18,6 +18,7 @@ from stereo.formats.images import to_rgb8
 from stereo.mapping.keyframes import reduced
 
 _RING_PX = 8  # of the surface around a spot, which gives each picture's light
+_FAR_NEARER = 0.3  # as a ratio of squared distances. Two like lamps alone bring it down to about 0.5.
 
 
 class Likeness:
@@ -36,27 +37,27 @@ class Likeness:
         return None if changes.unseen is None or changes.unseen[window].all() else True
 
     def adds_nothing(self, finding: Finding, earlier: Finding | None, to_baseline: Comparison) -> bool:
-        """Whether a finding was there already. Given an earlier one, only what it adds counts, if that was in view.
+        """Whether a finding was there already. Given an earlier one, only what it adds, and could show, counts.
 
         Light and cables make an outline take in now more and now less of a faint defect. So the part that it has
-        gained is looked up in the earlier picture: it was there if that is nearer to this one than to the baseline.
+        gained is looked up in the earlier picture: it was there if that is far nearer to this than to the baseline.
         """
         if not self.comparison.shown or not to_baseline.shown:
             return False
         overlay, spot = self.comparison.shown[0], _mask(self._view, finding)
         gained = spot if earlier is None else spot & ~widened(overlay.warp(_mask(self._earlier, earlier)), 1)
         shown = gained & overlay.shared
-        if shown.sum() <= gained.sum() / 2:
-            return earlier is not None
+        if earlier is not None and (not gained.any() or (earlier.cut_off and shown.sum() <= gained.sum() / 2)):
+            return True
         ring = widened(spot, _RING_PX) & ~widened(spot, 2) & overlay.shared
-        if not ring.any():
+        if not (shown.any() and ring.any()):
             return False
         baseline = reduced(to_baseline.before, self._view.keyframe.shrink)
         good, then, now = (
             (levels := _levels(image))[shown] - np.median(levels[ring], axis=0)
             for image in (baseline, self._then, self._view.image)
         )
-        return bool(np.sum((then - now) ** 2) < np.sum((then - good) ** 2))
+        return bool(np.sum((then - now) ** 2) < _FAR_NEARER * np.sum((then - good) ** 2))
 
     @cached_property
     def _then(self) -> NDArray[np.uint8]:

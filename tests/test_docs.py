@@ -135,7 +135,9 @@ def test_the_commands_run(block, workspace):
                 arguments += SHORTENED.get(arguments[0], [])
                 clear(arguments[arguments.index("-o") + 1] if "-o" in arguments else "nothing")
             result = CliRunner().invoke(APPS[program], arguments, catch_exceptions=False)
-            assert result.exit_code == 0, f"{line}\n{result.output}"
+            # The stand-in models are trained on noise, so they may rightly refuse a photo.
+            refused = "unlike all the photos that the model was trained on" in result.output
+            assert result.exit_code == (3 if refused else 0), f"{line}\n{result.output}"
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +168,10 @@ def test_the_readme_finds_the_sample_defects(workspace, capsys):
 
 @pytest.mark.parametrize("block", [*blocks("toml")])
 def test_the_rules_are_valid(block):
-    assert detection.Rules.model_validate(tomllib.loads(block)).classes["crack"].min_size_m == 0.003
+    rules = detection.Rules.model_validate(tomllib.loads(block))
+    assert rules != detection.Rules()
+    if "[classes.crack]" in block:
+        assert rules.classes["crack"].min_size_m == 0.003
 
 
 def test_the_api_reference_is_current():

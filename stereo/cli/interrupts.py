@@ -57,4 +57,6 @@ def until_interrupted(items: Iterator[Item]) -> Iterator[Item]:
     except KeyboardInterrupt:
         log.info("Stopped reading the cameras.")
     finally:
-        signal.signal(signal.SIGINT, before)
+        # A reader that is left unfinished ends whenever it is collected, when the handler may be another's.
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, before)

@@ -74,6 +74,14 @@ def test_ctrl_c_lets_a_reader_finish_the_set_in_hand():
     assert (done, signal.getsignal(signal.SIGINT)) == ([0, 1, 2], before)
 
 
+def test_an_abandoned_reader_leaves_a_later_handler_alone():
+    reader, before = until_interrupted(iter(range(9))), signal.getsignal(signal.SIGINT)
+    next(reader)
+    signal.signal(signal.SIGINT, print)
+    reader.close()
+    assert signal.signal(signal.SIGINT, before) is print
+
+
 def test_devices_lists_what_to_type():
     assert "--basler NAME=0815-0001" in run("devices").stdout
     listed = json.loads(run("devices", "--json").stdout)["devices"]

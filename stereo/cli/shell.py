@@ -62,6 +62,12 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
             names_file = isinstance(error, OSError) and error.filename
             stderr.print(f"Error: {error.filename}: {error.strerror}." if names_file else f"Error: {error}")  # type: ignore[union-attr]
             raise typer.Exit(EXIT_RIG_UNFIT if isinstance(error, UnfitRigError) else EXIT_FAILED) from error
+        except ImportError as error:
+            if "cannot open shared object file" not in str(error):
+                raise
+            # OpenCV's wheel links libraries that a slim server lacks.
+            stderr.print(f"Error: {error}. On Debian or Ubuntu, run: apt install libgl1 libglib2.0-0")
+            raise typer.Exit(EXIT_FAILED) from error
         finally:
             for logger in loggers:
                 logger.removeHandler(handler)

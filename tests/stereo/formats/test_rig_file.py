@@ -47,7 +47,7 @@ def test_a_file_saved_on_windows_opens(tmp_path):
     [
         (lambda text: text[:200], "line"),
         (lambda text: "[]", "stereo convert"),
-        (lambda text: "[" * 100_000, "recursion"),
+        (lambda text: "[" * 100_000, "recursion|Stack overflow"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade Rigsight"),
         (lambda text: text.replace("800.0", "NaN", 1), r"cameras\[0\].matrix\[0\]\[0\]"),
         (lambda text: text.replace("800.0", "-800.0", 1), "fx, fy > 0"),

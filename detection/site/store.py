@@ -105,7 +105,9 @@ class Store:
         # SQLite's default journal, unlike its log, works on a network share and leaves one file to copy.
         address = f"{(self.folder / DATABASE).absolute().as_uri()}?mode={mode}"
         try:
-            with closing(sqlite3.connect(address, _WAIT_FOR_WRITER_S, isolation_level=None, uri=True)) as database:
+            with closing(
+                sqlite3.connect(address, timeout=_WAIT_FOR_WRITER_S, isolation_level=None, uri=True)
+            ) as database:
                 database.execute(f"BEGIN {kind}")
                 yield database
                 database.execute("COMMIT")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -160,20 +161,19 @@ def _is_enclosed(polygon: Floats, depth: DepthMap) -> bool:
 
 
 def _is_sure(polygon: Floats, depth: DepthMap) -> bool:
-    if depth.confidence is None:
-        return True
-    left, top, right, bottom = _bounds(polygon).astype(int)
-    confidence = depth.confidence[top : bottom + 1, left : right + 1]
-    inside = fill_polygon(polygon - (left, top), confidence.shape[::-1]) > 0
-    return bool(np.mean(confidence[inside] > _SURE) >= _MIN_SURE_SHARE)
+    return depth.confidence is None or bool(np.mean(_inside(polygon, depth.confidence) > _SURE) >= _MIN_SURE_SHARE)
 
 
 def _claim(taken: NDArray[np.uint8], polygon: Floats) -> bool:
     """Mark a defect's pixels, unless another candidate has led to the same one."""
-    corners = polygon.astype(np.int32)
-    left, top, right, bottom = _bounds(polygon).astype(int)
-    there = taken[top : bottom + 1, left : right + 1]
-    if there[fill_polygon(polygon - (left, top), there.shape[::-1]) > 0].mean() > 0.5:
+    if _inside(polygon, taken).mean() > 0.5:
         return False
-    cv2.fillPoly(taken, [corners], 1)
+    cv2.fillPoly(taken, [polygon.astype(np.int32)], 1)
     return True
+
+
+def _inside(polygon: Floats, image: NDArray[Any]) -> NDArray[Any]:
+    """The values of an image within a polygon."""
+    left, top, right, bottom = _bounds(polygon).astype(int)
+    window = image[top : bottom + 1, left : right + 1]
+    return np.asarray(window[fill_polygon(polygon - (left, top), window.shape[::-1]) > 0])

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from detection.findings import stable_id, storable
 from detection.reporting.page import PICTURES_FOLDER
-from stereo.capture.layouts import find_layout, layout_from_patterns
-from stereo.capture.naming import natural_order
+from stereo.capture.layouts import find_layout, layout_from_patterns, list_entries
 from stereo.capture.origin import Inventory
-from stereo.formats.media import Kind, is_litter, kind_of
+from stereo.formats.media import Kind, kind_of
 from stereo.support.claims import WORK_SUFFIX
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
@@ -69,9 +68,7 @@ def find_recordings(
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(
-            (one for one in folder.iterdir() if not is_litter(one.name)), key=lambda one: natural_order(one.name)
-        )
+        return list_entries(folder)
     except OSError:
         return []
 

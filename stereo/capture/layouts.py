@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from stereo.capture import naming
 from stereo.capture.naming import SAY_WHICH, View
 from stereo.capture.origin import Inventory
-from stereo.formats.media import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from stereo.formats.media import Kind, is_image_file, is_litter, is_video_file, kind_of, walk
 from stereo.support.errors import InputError
 
@@ -49,7 +48,7 @@ def find_layout(folder: Path, *, one_camera: bool = False) -> Layout:
         return layout
     if folder.is_file():
         return one_camera_layout(folder)
-    entries = _entries(folder)
+    entries = list_entries(folder)
     images = [path for path in entries if is_image_file(path)]
     videos = [path for path in entries if is_video_file(path)]
     if one_camera and (images or videos):
@@ -86,7 +85,7 @@ def one_camera_layout(folder: Path) -> Layout:
                 f"{folder} holds the cameras {', '.join(layout.names)}. Give a rig, or --camera NAME=TOPIC."
             )
         return layout
-    own = _entries(folder) if folder.is_dir() else [folder]
+    own = list_entries(folder) if folder.is_dir() else [folder]
     files = list(filter(_is_readable, own)) or list(filter(_is_readable, walk(folder) if folder.is_dir() else []))
     if not files:
         raise _nothing_in(folder)
@@ -97,7 +96,7 @@ def one_camera_layout(folder: Path) -> Layout:
 
 def _bag_layout(folder: Path, topics: Mapping[str, str] | None = None) -> Layout | None:
     """The layout of a bag, or of a folder that holds one and no images or videos at any depth."""
-    files = [path for path in (_entries(folder) if folder.is_dir() else [folder]) if kind_of(path) is Kind.BAG]
+    files = [path for path in (list_entries(folder) if folder.is_dir() else [folder]) if kind_of(path) is Kind.BAG]
     is_ros2_folder = bool(files) and (folder / "metadata.yaml").is_file()
     if not files or (folder.is_dir() and not is_ros2_folder and any(map(_is_readable, walk(folder)))):
         return None
@@ -151,7 +150,8 @@ def _matches(folder: Path, name: str, pattern: str) -> list[Path]:
     return paths
 
 
-def _entries(folder: Path) -> list[Path]:
+def list_entries(folder: Path) -> list[Path]:
+    """What a folder holds, without litter and in natural order."""
     shown = [path for path in folder.iterdir() if not is_litter(path.name)]
     return sorted(shown, key=lambda path: naming.natural_order(path.name))
 
@@ -159,7 +159,7 @@ def _entries(folder: Path) -> list[Path]:
 def _images_below(folder: Path) -> list[Path]:
     """A folder's images, or those of its only subfolder, as in `cam0/data/`."""
     for _ in range(MAX_NESTING):
-        entries = _entries(folder)
+        entries = list_entries(folder)
         inner = [path for path in entries if path.is_dir()]
         if (images := [path for path in entries if is_image_file(path)]) or len(inner) != 1:
             return images

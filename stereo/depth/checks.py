@@ -16,7 +16,12 @@ def check_matchable(image: Image, what: str) -> None:
         raise InputError(f"{what} is {image.shape[1]}x{image.shape[0]}. Scale it to {MAX_IMAGE_SIDE} pixels a side.")
 
 
+def box_rows(boxes: ArrayLike, name: str) -> Floats:
+    """Give (N, 4) boxes, of which there may be none."""
+    return as_vectors(boxes, 4, name).reshape(-1, 4) if np.size(boxes) else np.empty((0, 4))
+
+
 def check_boxes(boxes: ArrayLike) -> Floats:
     """Give (N, 4) boxes, without any that hold NaN."""
-    rows = as_vectors(boxes, 4, "boxes").reshape(-1, 4) if np.size(boxes) else np.empty((0, 4))
+    rows = box_rows(boxes, "boxes")
     return rows[~np.isnan(rows).any(axis=1)]

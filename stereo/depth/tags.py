@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.calibration.boards.charuco import DICTIONARIES
+from stereo.calibration.boards.markers import DICTIONARIES
 from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
 

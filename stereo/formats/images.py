@@ -11,7 +11,6 @@ import PIL.ImageOps
 from numpy.typing import NDArray
 
 from stereo.formats.media import is_decoded
-from stereo.formats.media import is_image_file as is_image_file
 from stereo.formats.png import PngRows
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, atomic_file, write_file

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stereo.depth import DepthEstimator, DepthMap, RectifiedFrames
+from stereo.depth.checks import box_rows
 from stereo.geometry import Rig, position_covariance
-from stereo.geometry.arrays import Floats, as_vectors
-from stereo.measuring.outlines import OutlineMeasures, measure_outline
+from stereo.geometry.arrays import Floats
+from stereo.measuring.outlines import OutlineMeasures, hull_on_plane, measure_outline
 from stereo.measuring.place import Place
 from stereo.measuring.planes import BoxesOnPlanes
 from stereo.measuring.regions import BLEED_PX, Region
@@ -54,7 +54,7 @@ def locate(
     Returns:
         One place a box. Where the images don't fix its depth, the method is "unmeasurable" and every measure is None.
     """
-    boxes = _as_boxes(xyxy)
+    boxes = box_rows(xyxy, "xyxy")
     if outlines is not None and len(outlines) != len(boxes):
         raise InputError(f"There are {len(boxes)} boxes but {len(outlines)} outlines. Give None for a box without one.")
     places = []
@@ -69,14 +69,10 @@ def locate(
 
 def depth_around(xyxy: ArrayLike, estimator: DepthEstimator, frames: RectifiedFrames) -> DepthMap:
     """Match no more than `locate` reads for some boxes: each with its ring, and its neighbourhood at half size."""
-    regions = [Region(box) for box in _as_boxes(xyxy) if np.isfinite(box).all()]
+    regions = [Region(box) for box in box_rows(xyxy, "xyxy") if np.isfinite(box).all()]
     size, focal_px = frames.camera.image_size, frames.camera.matrix[0, 0]
     rings = [region.grown(region.ring_px + BLEED_PX, size) for region in regions]
     return estimator(frames, rings, rough=[neighbourhood(region, focal_px, size) for region in regions])
-
-
-def _as_boxes(xyxy: ArrayLike) -> Floats:
-    return as_vectors(xyxy, 4, "xyxy").reshape(-1, 4) if np.size(xyxy) else np.empty((0, 4))
 
 
 def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float) -> Place:
@@ -101,7 +97,8 @@ def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float)
         calibration = np.nan_to_num(position_covariance(rig, position))
     covariance, distance = shifts.T @ shifts + calibration, float(np.linalg.norm(position))
     ray = position / distance
-    if not _interval(ray @ covariance @ ray) <= MAX_DOUBT * distance:
+    distance_interval = _interval(ray @ covariance @ ray)
+    if not distance_interval <= MAX_DOUBT * distance:
         raise UnmeasurableError("Its distance is in doubt by more than a tenth.")
 
     size = found.size_m()[0]
@@ -113,7 +110,7 @@ def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float)
         position_in_rig_m=position,
         position_interval_m=_interval(covariance.diagonal()),
         distance_m=distance,
-        distance_interval_m=_interval(ray @ covariance @ ray),
+        distance_interval_m=distance_interval,
         size_m=size,
         size_interval_m=_interval(size_variances.sum(axis=0) + scale_variance * size**2 + shape_variance),
         normal_in_rig=rig_from_camera.rotation @ found.normal[0],
@@ -127,8 +124,7 @@ def _measure(depth: DepthMap, region: Region, rig: Rig | None, box_error: float)
 
 def _middle_of(hollow: Shape, plane: BoxesOnPlanes) -> Floats:
     """Straight below the centre of its rim, halfway down. The centre of what shows of it moves with the eye."""
-    moments = cv2.moments(cv2.convexHull(plane.on_surface(hollow.polygon).astype(np.float32)))
-    centre = np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf)
+    _, centre, _ = hull_on_plane(hollow.polygon, plane)
     on_rim = (plane.position[0] + centre @ plane.axes[0]) * (1 - hollow.rim_height_m / plane.height_m[0])
     return np.asarray(on_rim - (hollow.rim_height_m - hollow.height_m / 2) * plane.normal[0])
 

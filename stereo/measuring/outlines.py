@@ -29,6 +29,13 @@ class OutlineMeasures:
     pixel: float
 
 
+def hull_on_plane(pixels: Floats, plane: BoxesOnPlanes) -> tuple[cv2.typing.MatLike, Floats, float]:
+    """The convex hull of some pixels on a plane, with its centre and its area."""
+    hull = cv2.convexHull(plane.on_surface(pixels).astype(np.float32))[:, 0]
+    moments = cv2.moments(hull)
+    return hull, np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf), moments["m00"]
+
+
 def measure_outline(region: Region, plane: BoxesOnPlanes) -> OutlineMeasures:
     """Measure a region that has a mask."""
     assert region.mask is not None
@@ -47,16 +54,16 @@ def measure_outline(region: Region, plane: BoxesOnPlanes) -> OutlineMeasures:
         rings, edge = [region.polygon], region.polygon
         # Drawing a polygon takes in every pixel that its edge touches.
         areas *= cv2.contourArea(plane.on_surface(edge).astype(np.float32)) / areas.sum()
-    hull = cv2.convexHull(plane.on_surface(edge).astype(np.float32))[:, 0]
-    moments, (width, length) = cv2.moments(hull), sorted(cv2.minAreaRect(hull)[1])
-    if areas.sum() < _SOLID_SHARE * moments["m00"]:
+    hull, middle, hull_area = hull_on_plane(edge, plane)
+    width, length = sorted(cv2.minAreaRect(hull)[1])
+    if areas.sum() < _SOLID_SHARE * hull_area:
         from stereo.measuring.centre_lines import length_and_width  # Here, since SciPy's graphs are slow to load.
 
         along, across = length_and_width(region.mask, areas, lambda pixels: plane.on_surface(pixels + corner))
         if along > _SLENDER * across:
             length, width = along, across
     return OutlineMeasures(
-        middle=np.divide([moments["m10"], moments["m01"]], moments["m00"] or np.inf),
+        middle=middle,
         size=np.ptp(hull, axis=0).astype(float),
         length=length,
         width=width,

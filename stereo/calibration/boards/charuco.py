@@ -21,8 +21,7 @@ from stereo.calibration.boards.board import (
     in_mm,
 )
 from stereo.calibration.boards.marked import MarkedBoard
-from stereo.calibration.boards.markers import DICTIONARIES as DICTIONARIES
-from stereo.calibration.boards.markers import MIN_MARKERS, Coding, MarkedChequer
+from stereo.calibration.boards.markers import DICTIONARIES, MIN_MARKERS, Coding, MarkedChequer
 from stereo.formats.images import Image
 from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError

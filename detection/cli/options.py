@@ -23,3 +23,21 @@ BitDepthOption = Annotated[
     int | None, typer.Option("--bit-depth", min=8, max=16, help="The bits that the sensor fills in 16-bit files.")
 ]
 RuntimeOption = Annotated[Runtime | None, typer.Option("--runtime", help="By default, the fastest one installed.")]
+MinRecallOption = Annotated[
+    list[str] | None,
+    typer.Option("--min-recall", metavar="CLASS=SHARE", help="Lower a class's threshold to find this share of it."),
+]
+
+
+def recall_goals(texts: list[str] | None) -> dict[str, float]:
+    goals = {}
+    for text in texts or ():
+        name, _, share = text.rpartition("=")
+        try:
+            goals[name] = float(share)
+        except ValueError:
+            name = ""
+        if not name or not 0 < goals[name] < 1:
+            message = f"{text!r} needs a class and a share below 1, as in crack=0.95."
+            raise typer.BadParameter(message, param_hint="--min-recall")
+    return goals

@@ -13,6 +13,12 @@ from detection.detections import Detections
 MATCH_IOU = 0.5
 
 
+def reaching(detections: Sequence[Detections], thresholds: Sequence[float]) -> list[Detections]:
+    """Of each image's detections, those that reach their class's threshold."""
+    least = np.array(thresholds, np.float32)
+    return [seen[seen.scores >= least[seen.class_ids]] for seen in detections]
+
+
 def match_objects(sample: Sample, seen: Detections, *, any_class: bool = False) -> NDArray[np.intp]:
     """For each detection, the index of the object that it found, or -1. Higher scores choose first, as in COCO."""
     overlap = box_iou(seen.xyxy, sample.xyxy)

@@ -14,7 +14,16 @@ from detection.card import ModelCard
 from detection.data.dataset import Sample
 from detection.detections import Detections
 from detection.evaluation.coco import LOWEST_SCORE, CocoMetrics, coco_metrics
-from detection.evaluation.scores import Scores, area_under, confusion_matrix, image_roc_curves, roc_curve, score_groups
+from detection.evaluation.matching import reaching
+from detection.evaluation.scores import (
+    Scores,
+    aligned,
+    area_under,
+    confusion_matrix,
+    image_roc_curves,
+    roc_curve,
+    score_groups,
+)
 from detection.inference.detector import Detector
 from stereo.support.progress import progress
 
@@ -52,8 +61,7 @@ class Evaluation:
     @cached_property
     def reported(self) -> list[Detections]:
         """The detections that reach the model's thresholds."""
-        thresholds = np.array(self.card.thresholds, np.float32)
-        return [seen[seen.scores >= thresholds[seen.class_ids]] for seen in self.detections]
+        return reaching(self.detections, self.card.thresholds)
 
     @cached_property
     def coco(self) -> CocoMetrics:
@@ -121,9 +129,7 @@ class Evaluation:
         sizes = [(f"{size} objects", row) for size, row in self.by_size.items() if row.objects]
         rows = [("all", self.overall), *self.by_class.items(), *sizes]
         header = ["", "objects", "precision", "recall", "(95%)", "F1", "mAP50", "mAP50-95", "ROC AUC"]
-        table = [header, *([name, *_cells(row)] for name, row in rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+        lines = aligned([header, *([name, *_cells(row)] for name, row in rows)])
         alarms = f"False alarms: {self.overall.false_alarms / len(self.samples):.2f} an image in {len(self.samples)}"
         if self.false_alarms_per_clean_image is not None:
             alarms += f", and {self.false_alarms_per_clean_image:.2f} an image in the {self.clean.sum()} clean ones"

@@ -40,6 +40,12 @@ def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     return max(0.0, (centre - half) / (trials + z**2)), min(1.0, (centre + half) / (trials + z**2))
 
 
+def aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """Rows of a name and figures, as lines with the figures in columns."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+
+
 def roc_curve(scores: NDArray[np.floating], positive: NDArray[np.bool_]) -> NDArray[np.float64] | None:
     """(2, N) false and true positive rates as the threshold falls. None unless both kinds of case occur."""
     if positive.all() or not positive.any():

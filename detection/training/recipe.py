@@ -40,6 +40,7 @@ class Recipe(BaseModel):
     learning_rate: Annotated[float, Field(gt=0)] = 0.015
     patience: Annotated[int, Field(ge=1)] = 50
     hold_out: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    min_recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     freeze_norm: bool = False
 

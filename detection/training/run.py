@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 from torch import Tensor
 
+from detection.evaluation.scores import wilson_interval
+from detection.evaluation.thresholds import Threshold
 from detection.models.tensors import read_tensors, write_tensors
 from detection.training.recipe import Recipe, read_recipe
 from stereo.support.errors import InputError, first_fault
@@ -16,11 +18,31 @@ RECORD_NAME = "run.json"
 CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
+class Counts(BaseModel):
+    """What one class's detections came to, at its threshold and IoU 0.5."""
+
+    objects: int
+    found: int
+    false_alarms: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def recall(self) -> float | None:
+        return self.found / self.objects if self.objects else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def recall_interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval."""
+        return wilson_interval(self.found, self.objects) if self.objects else None
+
+
 class Scores(BaseModel):
     images: int
     map50: float
     map50_95: float
     ap50: dict[str, float | None]
+    classes: dict[str, Counts] = {}
 
 
 class Epoch(BaseModel):
@@ -59,16 +81,23 @@ class Run(BaseModel):
     """How its 16-bit images become 8 bits, as in the model card."""
     history: list[Epoch] = []
     keeps_best: bool = True
-    """Whether the held-out slice has objects enough, of every class, to tell a better epoch from a lucky one."""
+    """Whether the held-out slice has images enough, of every class, to tell a better epoch from a lucky one."""
+    luck: float = 0.0
+    """By how much an earlier epoch's fitness may exceed a later one's by chance."""
+    thresholds: dict[str, Threshold] = {}
+    """Each class's, with what it rests on, once the run has finished."""
     finished: bool = False
     validation: Scores | None = None
     """The saved model's scores on the validation split, which decides nothing."""
 
     @property
     def best(self) -> Epoch | None:
-        """The epoch whose weights are saved: the last of those that scored highest, or else the last one scored."""
+        """The epoch whose weights are saved: the last one scored, unless an earlier one was clearly better."""
         scored = [epoch for epoch in reversed(self.history) if epoch.map50 is not None]
-        return max(scored, key=lambda epoch: epoch.fitness if self.keeps_best else 0, default=None)
+        return next(filter(self.would_keep, scored), None)
+
+    def would_keep(self, epoch: Epoch) -> bool:
+        return not self.keeps_best or all(epoch.fitness >= other.fitness - self.luck for other in self.history)
 
     def save(self, folder: Path, state: Mapping[str, Tensor] | None = None) -> None:
         """Write the record. The checkpoint holds its own copy, so that the two can't disagree after a crash."""

@@ -18,7 +18,13 @@ from torch.utils.data import DataLoader
 from detection.card import ModelCard
 from detection.data import Dataset, audit, load_dataset, split_samples
 from detection.data.dataset import class_counts
-from detection.evaluation.thresholds import DEFAULT_THRESHOLD
+from detection.evaluation.thresholds import (
+    DEFAULT_THRESHOLD,
+    MIN_IMAGES,
+    check_recall_goals,
+    image_counts,
+    objects_to_vouch,
+)
 from detection.inference import Detector
 from detection.models.files import MODEL_NAME, load_model, save_model
 from detection.training.assigner import Targets
@@ -31,7 +37,8 @@ from detection.training.optimiser import Updater
 from detection.training.recipe import read_recipe
 from detection.training.run import CHECKPOINT_NAME, Epoch, Run, resumed_recipe
 from detection.training.start import load_teacher, starting_network, starting_stretch
-from detection.training.validation import calibrated, detect_all, score
+from detection.training.summary import doubts
+from detection.training.validation import Calibrator, detect_all, luck_in, score
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike, claim_folder, refuse_existing, refuse_inputs
 from stereo.support.progress import progress
@@ -40,7 +47,6 @@ logger = logging.getLogger(__name__)
 
 VALIDATIONS = 10
 """How often a run scores the held-out slice, and at least once in this many epochs."""
-MIN_HELD_OUT_OBJECTS = 20
 
 
 def train(
@@ -135,6 +141,7 @@ class _Trainer:
             raise InputError(f"A batch of {recipe.batch} can't be shared by {hardware.world} processes. Raise it.")
         if not any(len(sample.xyxy) for sample in dataset.train):
             raise InputError("No training image has a labelled object. Check that the labels lie with the images.")
+        check_recall_goals(recipe.min_recall, dataset.class_names)
         for warning in audit(dataset).warnings if hardware.leads and not run.history else ():
             logger.warning(warning)
         samples, self.held_out = split_samples(dataset.train, recipe.hold_out, mirrors=run.joins_mirrors)
@@ -157,8 +164,11 @@ class _Trainer:
             thresholds=(DEFAULT_THRESHOLD,) * len(dataset.class_names),
         )
         counts = class_counts(samples, len(dataset.class_names))
-        held_counts = class_counts(self.held_out, len(counts))
-        run.keeps_best = bool(held_counts.sum() >= MIN_HELD_OUT_OBJECTS and held_counts[counts > 0].all())
+        self.calibrator = Calibrator(self.card, self.held_out, recipe.min_recall)
+        if not run.history:
+            run.keeps_best = bool((image_counts(self.held_out, len(counts))[counts > 0] >= MIN_IMAGES).all())
+            run.luck = luck_in(self.held_out, len(counts))
+            self._warn_of_recall_goals()
         self.learner = Learner(
             network,
             hardware,
@@ -175,6 +185,17 @@ class _Trainer:
     def _say(self, message: str) -> None:
         if self.hardware.leads:
             logger.info(message)
+
+    def _warn_of_recall_goals(self) -> None:
+        """Say now what would otherwise come out only after hours."""
+        names = self.card.class_names
+        held = dict(zip(names, class_counts(self.held_out, len(names)).tolist(), strict=True))
+        for name, recall in self.run.recipe.min_recall.items() if self.hardware.leads else ():
+            if held[name] < (needed := objects_to_vouch(recall)):
+                logger.warning(
+                    f"{held[name]} object(s) of {name!r} are held out, and proving a recall of {100 * recall:g}% "
+                    f"takes at least {needed}. Label more, or raise --hold-out."
+                )
 
     def restore(self, state: dict[str, Tensor]) -> None:
         self.updater.restore(state)
@@ -195,15 +216,20 @@ class _Trainer:
                 on_epoch(epoch)
         run.finished = True
         if leads:
-            network, card = load_model(self.output)
-            detector = Detector.from_network(network.to(self.hardware.device), card)
-            looks = remember_looks(detector, [sample.read for sample in self.dataset.train])
-            save_model(self.output / MODEL_NAME, network, card.model_copy(update={"looks": looks}), overwrite=True)
-            if self.dataset.val:
-                detections = detect_all(network, card, self.dataset.val)
-                run.validation = score(self.dataset.val, detections, self.card.class_names)
-            run.save(self.output)
+            self._finish()
         return self.hardware.from_leader(run)
+
+    def _finish(self) -> None:
+        """Complete the saved model's card, and score it."""
+        run, val, network = self.run, self.dataset.val, load_model(self.output)[0].to(self.hardware.device)
+        card, run.thresholds = self.calibrator.finally_for(network, self.batches.images.samples)
+        looks = remember_looks(Detector.from_network(network, card), [sample.read for sample in self.dataset.train])
+        save_model(self.output / MODEL_NAME, network, card.model_copy(update={"looks": looks}), overwrite=True)
+        if val:
+            run.validation = score(val, detect_all(network, card, val), card.class_names, card.thresholds)
+        run.save(self.output)
+        for doubt in doubts(run):
+            logger.warning(doubt)
 
     def _stalled(self) -> bool:
         scored = [epoch for epoch in self.run.history if epoch.map50 and self.run.keeps_best]
@@ -229,11 +255,10 @@ class _Trainer:
         return hardware.from_leader(epoch)
 
     def _validate(self, epoch: Epoch) -> None:
-        """Score the averaged weights on the held-out slice, and save them if none scored higher."""
-        network, best = self.updater.average, self.run.best
+        """Score the averaged weights on the held-out slice, and save them unless earlier ones were clearly better."""
+        network = self.updater.average
         detections = detect_all(network, self.card, self.held_out)
         scores = score(self.held_out, detections, self.card.class_names)
         epoch.map50, epoch.map50_95 = scores.map50, scores.map50_95
-        if best is None or not self.run.keeps_best or epoch.fitness >= best.fitness:
-            card = calibrated(self.card, self.held_out, detections)
-            save_model(self.output / MODEL_NAME, network, card, overwrite=True)
+        if self.run.would_keep(epoch):
+            save_model(self.output / MODEL_NAME, network, self.calibrator(detections)[0], overwrite=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from detection.cli.options import BitDepthOption, DataArgument, ImagesOption
+from detection.cli.options import BitDepthOption, DataArgument, ImagesOption, MinRecallOption, recall_goals
 from stereo.cli.shell import JsonFlag, OverwriteFlag, parsed, show
 from stereo.support.errors import InputError
 
@@ -36,6 +36,10 @@ def train(
     patience: Annotated[
         int | None, typer.Option(help="Stop after this many epochs without gain.  [default: 50]")
     ] = None,
+    min_recall: MinRecallOption = None,
+    hold_out: Annotated[
+        float | None, typer.Option(help="The share of the training images that chooses thresholds.  [default: 0.1]")
+    ] = None,
     flips: Annotated[
         str | None, typer.Option(help="none, horizontal, vertical or both.  [default: horizontal]")
     ] = None,
@@ -61,6 +65,7 @@ def train(
     """Train a detector on labelled images."""
     from detection import training
     from detection.training.hardware import keep_freed_memory
+    from detection.training.summary import doubts, summary
 
     given: dict[str, Any] = {
         "model": model and model.lower(),
@@ -72,6 +77,8 @@ def train(
         "batch": batch,
         "learning_rate": learning_rate,
         "patience": patience,
+        "min_recall": recall_goals(min_recall) or None,
+        "hold_out": hold_out,
         "flips": flips and flips.lower(),
         "seed": seed,
         "imagenet": False if imagenet and imagenet.lower() == "none" else imagenet,
@@ -93,7 +100,6 @@ def train(
         return
     kept = run.best.epoch if run.best else None
     scores = run.validation.model_dump() if run.validation else {}
-    summary = f"Wrote {output}, with the weights of epoch {kept} of {len(run.history)}."
-    if run.validation:
-        summary += "\nOn {images} validation images: mAP50 {map50:.1%}, mAP50-95 {map50_95:.1%}.".format(**scores)
-    show({"output": output, "epochs": len(run.history), "best_epoch": kept, **scores}, summary, as_json=as_json)
+    result = {"output": output, "epochs": len(run.history), "best_epoch": kept, **scores, "warnings": doubts(run)}
+    wrote = f"Wrote {output}, with the weights of epoch {kept} of {len(run.history)}."
+    show(result | run.model_dump(include={"thresholds"}), f"{wrote}\n{summary(run)}".rstrip(), as_json=as_json)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +11,12 @@ import torch
 from torch.testing import assert_close
 from typer.testing import CliRunner
 
-from detection import Detector, train
+from detection import Detector, evaluate, train
 from detection.cli import app
 from detection.data import Dataset, Sample, load_dataset
 from detection.data.channels import encode_relief, encode_stereo_channels
 from detection.models import load_model
-from detection.training import Recipe, Run
+from detection.training import Epoch, Recipe, Run
 from detection.training.batches import Batches, choose_framing
 from detection.training.learner import DivergedError, Learner
 from detection.training.recipe import read_recipe
@@ -124,6 +125,29 @@ def test_a_small_held_out_slice_does_not_choose_the_checkpoint(trained):
     assert (run.keeps_best, run.best.epoch) == (False, 40)
 
 
+@pytest.mark.parametrize(("last", "kept"), [(0.9, 3), (0.76, 3), (0.7, 2)])
+def test_an_earlier_epoch_is_kept_only_if_it_is_better_beyond_luck(last, kept):
+    losses = dict.fromkeys(("box", "cls", "dfl", "iou", "cpu_s"), 0)
+    history = [Epoch(epoch=n, map50=map50, map50_95=0, **losses) for n, map50 in enumerate((0.5, 0.8, last), 1)]
+    assert Run(data=None, images=None, data_digest="", recipe=Recipe(), history=history, luck=0.05).best.epoch == kept
+
+
+def test_a_run_records_what_it_finds_at_thresholds_that_few_images_never_raise(squares, trained):
+    run, _ = Run.load(trained)
+    measured = evaluate(trained, squares)
+    for name, saved in zip(measured.card.class_names, measured.card.thresholds, strict=True):
+        assert (run.thresholds[name].basis, run.thresholds[name].value) == ("safe", saved)
+        assert saved <= 0.25
+        counts = run.validation.classes[name].model_dump()
+        assert counts == {key: getattr(measured.by_class[name], key) for key in counts}
+    assert measured.card.box_error >= 0.05
+
+
+def test_a_recall_is_asked_of_a_class_that_exists(squares, tmp_path):
+    with pytest.raises(InputError, match="no class 'pink'"):
+        train(squares, tmp_path / "run", min_recall={"pink": 0.9})
+
+
 def test_fine_tuning_keeps_known_classes_by_name(trained, write_squares, tmp_path):
     dataset = load_dataset(write_squares(tmp_path / "data", names=("green", "blue", "red")))
     images = torch.rand(1, 3, 64, 64)
@@ -201,6 +225,16 @@ def test_a_version_1_run_resumes(squares, tmp_path):
     assert [epoch.epoch for epoch in train(squares, tmp_path, resume=True).history] == [1, 2]
 
 
+def test_the_command_says_what_a_poor_model_misses(squares, tmp_path):
+    options = ["--model", "edge", "--switch", "width=0.1", "--epochs", "1", "--min-recall", "red=0.95"]
+    result = CliRunner().invoke(app, ["train", str(squares), "-o", str(tmp_path), *options])
+    assert re.search(r"blue +0 of 3 +0% +0-56 .* safe, with only", result.stdout)
+    warnings = " ".join(result.stderr.split())
+    assert "takes at least 59" in warnings
+    assert "a recall of 95% for 'red'" in warnings
+    assert "finds only 0 of the 3 'blue'" in warnings
+
+
 def test_the_command_trains_after_an_audit_and_prints_json(squares, tmp_path):
     options = ["--model", "EDGE", "--switch", "width=0.1", "--epochs", "1", "--json"]
     result = CliRunner().invoke(app, ["train", str(squares), "-o", str(tmp_path), *options])
@@ -217,6 +251,7 @@ def test_the_command_trains_after_an_audit_and_prints_json(squares, tmp_path):
         (["--switch", "dcn"], 2, "as in dcn=false"),
         (["--epochs", "0"], 2, "epochs: Input should be greater"),
         (["--model", "edge", "--imagenet", "weights"], 2, "takes no ImageNet weights"),
+        (["--min-recall", "red=95"], 2, "as in crack=0.95"),
         (["--prune", "0.5"], 2, "needs a trained model"),
         (["--overwrite", "--start", "nowhere"], 1, "nowhere doesn't exist"),
     ],

@@ -10,6 +10,7 @@ STEREO = ["support", "geometry", "formats", "capture", "calibration", "depth", "
 STEREO += ["simulation", "guidance", "cli"]
 DETECTION = [
     "boxes",
+    "patches",
     "detections",
     "views",
     "visibility",

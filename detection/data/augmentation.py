@@ -14,6 +14,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from detection.card import COLOUR_CHANNELS
+from detection.data.coverage import Coverages, coverage_of, listed, visible_part
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, padding, resize, scaled_size
 from stereo.support.progress import progress
@@ -30,13 +31,14 @@ class Example(NamedTuple):
     class_ids: NDArray[np.int64]
     presence: NDArray[np.float32]
     """For each box, its image's share in a Mixup blend, or 1."""
+    outlines: Coverages
 
 
 class ScaledImages:
     """Samples at the scale that the network sees them, kept in memory as far as `CACHE_BYTES` allows."""
 
-    def __init__(self, samples: Sequence[Sample], scales: Sequence[float]) -> None:
-        self.samples, self.scales = samples, scales
+    def __init__(self, samples: Sequence[Sample], scales: Sequence[float], outlines: bool = False) -> None:
+        self.samples, self.scales, self.outlines = samples, scales, outlines
         self._cache: dict[int, Example] = {}
         self._free_bytes = CACHE_BYTES
 
@@ -59,11 +61,15 @@ class ScaledImages:
             return self._cache[index]
         sample = self.samples[index]
         size = scaled_size(sample.size, self.scales[index])
-        xyxy = sample.xyxy * np.tile(np.divide(size, sample.size, dtype=np.float32), 2)
-        example = Example(resize(sample.read(), size), xyxy, sample.class_ids, np.ones(len(xyxy), np.float32))
+        xyxy, outlines = sample.xyxy.copy(), listed([None] * len(sample.xyxy))
+        for place, patch in enumerate(sample.read_outlines() if self.outlines else ()):
+            if patch:
+                xyxy[place], outlines[place] = patch.box, coverage_of(patch, self.scales[index])
+        xyxy *= np.tile(np.divide(size, sample.size, dtype=np.float32), 2)
+        example = Example(resize(sample.read(), size), xyxy, sample.class_ids, np.ones(len(xyxy), np.float32), outlines)
         if self._free_bytes > 0:
             self._cache[index] = example
-            self._free_bytes -= example.image.nbytes
+            self._free_bytes -= example.image.nbytes + sum(each.nbytes for each in outlines if each is not None)
         return example
 
 
@@ -113,7 +119,7 @@ class Augmentation:
         for (left, top, right, bottom), other in zip(regions, indices.tolist(), strict=True):
             source = own if other == index or self.one_source else self.images[other]
             pasted = self._paste(source, canvas[top:bottom, left:right], whole, rng)
-            labels.append((pasted.xyxy + np.array([left, top] * 2, np.float32), pasted.class_ids, pasted.presence))
+            labels.append((pasted.xyxy + np.array([left, top] * 2, np.float32), *pasted[2:]))
         return Example(canvas, *(np.concatenate(parts) for parts in zip(*labels, strict=True)))
 
     def _paste(self, source: Example, region: NDArray[np.uint8], whole: bool, rng: Generator) -> Example:
@@ -130,18 +136,25 @@ class Augmentation:
         patch = resize(source.image[y : y + window[1], x : x + window[0]], (int(width), int(height)))
 
         boxes = (source.xyxy.reshape(-1, 2, 2) - start) * (size / window)
+        outlines = source.outlines.copy()
         for axis, name in enumerate(("horizontal", "vertical")):
             if self.flips in (name, "both") and rng.random() < 0.5:
                 patch = np.asarray(cv2.flip(patch, 1 - axis), np.uint8)
                 boxes[..., axis] = size[axis] - boxes[:, ::-1, axis]
+                outlines = listed(each if each is None else np.flip(each, 1 - axis) for each in outlines)
         visible = boxes.clip(0, size)
         area, visible_area = ((corners[:, 1] - corners[:, 0]).prod(1) for corners in (boxes, visible))
         kept = visible_area > MIN_VISIBLE_SHARE * np.minimum(area, size.prod())
+        for place, outline in enumerate(outlines):
+            if outline is not None:
+                part = visible_part(outline, boxes[place], visible[place]) if visible_area[place] else None
+                kept[place] = part is not None
+                outlines[place], visible[place] = part or (None, 0)
 
         left, top = corner = rng.integers(room - size + 1)
         region[top : top + height, left : left + width] = patch
         xyxy = (visible[kept] + corner).reshape(-1, 4).astype(np.float32)
-        return Example(region, xyxy, source.class_ids[kept], source.presence[kept])
+        return Example(region, xyxy, source.class_ids[kept], source.presence[kept], outlines[kept])
 
 
 def mix(first: Example, second: Example, share: float) -> Example:
@@ -151,6 +164,7 @@ def mix(first: Example, second: Example, share: float) -> Example:
         np.concatenate([first.xyxy, second.xyxy]),
         np.concatenate([first.class_ids, second.class_ids]),
         np.concatenate([first.presence * share, second.presence * (1 - share)], dtype=np.float32),
+        np.concatenate([first.outlines, second.outlines]),
     )
 
 

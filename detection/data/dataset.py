@@ -1,6 +1,6 @@
 """Labelled images, whatever format they came in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ from detection.card import COLOUR_CHANNELS, STEREO_CHANNELS, ModelCard
 from detection.data.channels import read_stereo_channels
 from detection.data.preprocessing import Size
 from detection.data.stretching import Stretch, stretched
+from detection.patches import Patch
 from stereo.formats.images import read_image, to_rgb8
 from stereo.support.errors import InputError
 
@@ -32,6 +33,13 @@ class Sample:
     """The bits that the sensor fills in a 16-bit file."""
     stretch: Stretch | None = None
     """How a 16-bit file of little contrast becomes 8 bits, in place of the bit depth."""
+    outlines: tuple[Callable[[], Patch] | None, ...] = ()
+    """For each object, what draws its outline, or None if it has only a box. Empty if none has one."""
+
+    def read_outlines(self) -> list[Patch | None]:
+        """Each object's pixels, or None if it has only a box."""
+        patches = [draw and draw() for draw in self.outlines] or [None] * len(self.xyxy)
+        return [patch if patch and patch.pixels.size else None for patch in patches]
 
     def read(self) -> NDArray[np.uint8]:
         """Read the image as (height, width, 3) RGB, or with the 8 channels of stereo input."""

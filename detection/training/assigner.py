@@ -20,6 +20,7 @@ class Targets(NamedTuple):
     class_ids: Tensor
     xyxy: Tensor
     presence: Tensor  # 1, or the image's share in a Mixup blend.
+    points: Tensor | None = None  # For a model with outlines. See `outline_points`.
 
 
 class Assignment(NamedTuple):
@@ -30,7 +31,7 @@ class Assignment(NamedTuple):
     quality: Tensor  # The soft label, in 0..1.
 
 
-def _rank_in_group(groups: Tensor, values: Tensor) -> Tensor:
+def rank_in_group(groups: Tensor, values: Tensor) -> Tensor:
     """Each value's place within its group, 0 for the largest."""
     order = values.argsort(descending=True, stable=True)
     sorted_groups, regrouping = groups[order].sort(stable=True)
@@ -54,8 +55,8 @@ def assign(prediction: Prediction, targets: Targets) -> Assignment:
     score = prediction.class_logits[images, cells, targets.class_ids[objects]].float().sigmoid()
     alignment = score**SCORE_POWER * overlap**OVERLAP_POWER
 
-    best = (_rank_in_group(objects, alignment) < CELLS_PER_OBJECT).nonzero()[:, 0]
-    kept = best[_rank_in_group(images[best] * len(x) + cells[best], overlap[best]) == 0]
+    best = (rank_in_group(objects, alignment) < CELLS_PER_OBJECT).nonzero()[:, 0]
+    kept = best[rank_in_group(images[best] * len(x) + cells[best], overlap[best]) == 0]
     objects, cells, overlap, alignment = objects[kept], cells[kept], overlap[kept], alignment[kept]
 
     def object_maximum(values: Tensor) -> Tensor:

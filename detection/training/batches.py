@@ -15,6 +15,7 @@ from detection.data.augmentation import CACHE_BYTES, Augmentation, ScaledImages
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, input_size_for
 from detection.training.assigner import Targets
+from detection.training.points import POINTS, outline_points
 from detection.training.recipe import Recipe
 
 DEFAULT_SIZE = 640
@@ -71,10 +72,17 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
     """
 
     def __init__(
-        self, samples: Sequence[Sample], framing: Framing, recipe: Recipe, mixup: float, rank: int = 0, world: int = 1
+        self,
+        samples: Sequence[Sample],
+        framing: Framing,
+        recipe: Recipe,
+        mixup: float,
+        rank: int = 0,
+        world: int = 1,
+        outlines: bool = False,
     ) -> None:
         self.recipe, self.rank, self.world = recipe, rank, world
-        self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples])
+        self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples], outlines)
         size = (recipe.crop, recipe.crop) if recipe.crop else framing.input_size
         crops = float(np.median(self.images.pixels)) / math.prod(size)
         outgrown = framing.fixed_scale and any(
@@ -122,7 +130,16 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             )
             for place in places
         ]
-        images, xyxy, class_ids, presence = zip(*examples, strict=True)
+        images, xyxy, class_ids, presence, outlines = zip(*examples, strict=True)
         image_ids = np.repeat(np.arange(len(examples)), [len(boxes) for boxes in xyxy])
         labels = (torch.from_numpy(np.concatenate(parts)) for parts in (class_ids, xyxy, presence))
-        return torch.from_numpy(np.stack(images)), Targets(torch.from_numpy(image_ids), *labels)
+        targets = Targets(torch.from_numpy(image_ids), *labels)
+        if self.images.outlines:
+            points = [np.empty((0, POINTS, 4), np.float32)]
+            for place, coverages, boxes in zip(places, outlines, xyxy, strict=True):
+                rng = np.random.default_rng([self.recipe.seed, epoch, place + 1, 1])
+                points += [
+                    outline_points(*each, self._draw.size, rng)[None] for each in zip(coverages, boxes, strict=True)
+                ]
+            targets = targets._replace(points=torch.from_numpy(np.concatenate(points)))
+        return torch.from_numpy(np.stack(images)), targets

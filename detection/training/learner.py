@@ -61,7 +61,8 @@ class Learner:
     def backpropagate(self, pixels: Tensor, targets: Targets) -> Tensor:
         """Leave the joint batch's gradients on the network. Returns the fields of `Loss`, summed over processes."""
         hardware, config = self.hardware, self.network.config
-        images, targets = self._images(pixels), Targets(*(values.to(hardware.device) for values in targets))
+        images = self._images(pixels)
+        targets = Targets(*(values.to(hardware.device) for values in targets if values is not None))
         with hardware.autocast():
             prediction = self._forward(images)
             with torch.no_grad():

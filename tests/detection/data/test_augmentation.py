@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from detection.data import Sample
 from detection.data.augmentation import Augmentation, Example, ScaledImages, change_colours, mix
 from detection.data.channels import encode_stereo_channels
+from detection.data.coverage import listed
+from detection.patches import Patch
+from detection.training.points import outline_points
 from stereo.formats.images import write_image
 
 SEEDS = st.integers(0, 10_000)
@@ -41,6 +44,29 @@ def test_boxes_and_channels_stay_on_their_objects(images, seed, mosaic, flips):
         assert example.xyxy[0] == pytest.approx([x, y, x + width, y + height], abs=1.2)
 
 
+@pytest.fixture(scope="module")
+def hooks(tmp_path_factory):
+    """A bright hook that no flip or turn maps onto itself, at two scales."""
+    path, mask = tmp_path_factory.mktemp("hooks") / "hook.png", np.zeros((150, 200), np.uint8)
+    write_image(path, cv2.polylines(mask, [np.array([(20, 20), (170, 120), (170, 70)])], False, 255, 9))
+    patch = Patch.cut(mask)
+    sample = Sample(path, (200, 150), np.float32([patch.box]), np.array([0]), outlines=(lambda: patch,))
+    return ScaledImages([sample] * 2, [1, 0.6], outlines=True)
+
+
+@given(SEEDS)
+def test_outlines_stay_on_their_objects_and_boxes_fit_what_is_left(hooks, seed):
+    rng = np.random.default_rng(seed)
+    example = Augmentation(hooks, (128, 96), mosaic=0, colour=0, flips="both")(seed % 2, rng)
+    bright = example.image[..., 0] > 127
+    for coverage, xyxy in zip(example.outlines, example.xyxy, strict=True):
+        x, y, label, share = outline_points(coverage, xyxy, (128, 96), rng).T
+        truth = bright[y.astype(int), x.astype(int)]
+        assert (truth & (label > 0)).sum() > 0.75 * (truth | (label > 0)).sum()
+        assert share.sum() == pytest.approx(1, abs=1e-4)
+        assert xyxy == pytest.approx(Patch.cut(bright).box, abs=3)
+
+
 def test_a_mosaic_shows_several_images(images):
     draw = Augmentation(images, (256, 256), focus=1)
     assert np.mean([len(draw(0, np.random.default_rng(seed)).xyxy) for seed in range(10)]) > 3.5
@@ -64,7 +90,8 @@ def test_colour_changes_treat_both_cameras_alike_and_leave_depth_alone(seed):
 
 def test_mixup_gives_each_images_boxes_its_share():
     first, second = (
-        Example(np.full((4, 4, 3), grey, np.uint8), np.ones((1, 4)), np.array([grey]), np.ones(1)) for grey in (0, 100)
+        Example(np.full((4, 4, 3), grey, np.uint8), np.ones((1, 4)), np.array([grey]), np.ones(1), listed([None]))
+        for grey in (0, 100)
     )
     mixed = mix(first, second, 0.4)
     assert (mixed.image == 60).all()

@@ -1,0 +1,36 @@
+import numpy as np
+from faster_coco_eval.core import mask as coco_mask
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from detection.patches import Patch
+
+MASKS = arrays(bool, (7, 9))
+PLACES = st.integers(-12, 12)
+
+
+@given(MASKS, PLACES, PLACES)
+def test_a_patch_is_its_mask_wherever_it_lies(mask, x, y):
+    world = np.zeros((50, 50), bool)
+    world[20 + y : 27 + y, 20 + x : 29 + x] = mask
+    patch = Patch.cut(mask, (x, y), (10, 8))
+    assert np.array_equal(patch, world[20:28, 20:30])
+    assert np.array_equal(Patch.cut(world).within((18, 15, 31, 26)), world[15:26, 18:31])
+
+
+@given(MASKS, MASKS)
+def test_a_union_holds_both(first, second):
+    assert np.array_equal(Patch.union([Patch.cut(first), Patch.cut(second)]), first | second)
+
+
+@given(MASKS)
+def test_run_lengths_are_those_that_coco_decodes(mask):
+    code = coco_mask.frPyObjects({"size": [7, 9], "counts": Patch.cut(mask).runs()}, 7, 9)
+    assert np.array_equal(coco_mask.decode(code), mask)
+
+
+def test_a_short_break_does_not_end_a_region():
+    mask = np.zeros((5, 60), bool)
+    mask[2, :10] = mask[2, 14:30] = mask[2, 35:] = True
+    assert [region.box for region in Patch.cut(mask).regions()] == [(0, 2, 30, 3), (35, 2, 60, 3)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
-VERSION: Final = 2
+VERSION: Final = 3
 
 COLOUR_CHANNELS = 3
 STEREO_CHANNELS = 8
@@ -15,6 +15,9 @@ STRIDE = 32
 
 MAX_INPUT_SIZE = 8192
 InputSide = Annotated[int, Field(gt=0, le=MAX_INPUT_SIZE, multiple_of=STRIDE)]
+
+MAPS, MAP_STRIDE = 8, 2
+"""A model with outlines mixes each from this many maps, whose samples lie this many input pixels apart."""
 
 ANOMALY = "anomaly"
 """The one class of a model of good photos."""
@@ -53,7 +56,7 @@ class Looks(_Part):
 class ModelCard(_Part):
     """Travels in every model file and export, as JSON."""
 
-    version: Literal[1, 2] = VERSION
+    version: Literal[1, 2, 3] = VERSION
     preset: str
     architecture: dict[str, Any] = {}
     """The fields of `detection.presets.DetectorConfig`."""
@@ -73,6 +76,8 @@ class ModelCard(_Part):
     """The least score that counts as a detection, for each class."""
     box_error: Annotated[float, Field(ge=0)] | None = None
     """The RMS error of a box's edge on held-out images, as a share of the box's side."""
+    outlined: tuple[str, ...] = ()
+    """The classes whose outlines it has learnt. With any, the network has a mask head."""
     looks: Looks | None = None
     """Without them, the model takes any image for familiar."""
     good_photos: GoodPhotos | None = None

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.boxes import as_boxes
+from detection.patches import Patch
 
-Outline = NDArray[Any]
+Outline = NDArray[Any] | Patch
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,8 @@ class Detections:
     class_ids: NDArray[np.int64]
     class_names: tuple[str, ...]
     outlines: tuple[Outline | None, ...] | None = None
-    """None, or for each box a mask of the image's size, an (M, 2) polygon in edge coordinates, or None."""
+    """None, or for each box a mask of the image's size, an (M, 2) polygon in edge coordinates, or None.
+    A trained model's masks are each a `Patch`, which `np.asarray` turns into such a mask."""
     _: KW_ONLY
     unseen: NDArray[np.bool_] | None = None
     """Where in the image the detector had nothing to judge by."""
@@ -43,7 +45,7 @@ class Detections:
         object.__setattr__(self, "class_names", tuple(self.class_names))
         lengths = [len(self.xyxy), len(self.scores), len(self.class_ids), len(self.class_names)]
         if self.outlines is not None:
-            outlines = tuple(None if outline is None else np.asarray(outline) for outline in self.outlines)
+            outlines = tuple(each if isinstance(each, Patch | None) else np.asarray(each) for each in self.outlines)
             object.__setattr__(self, "outlines", outlines)
             lengths.append(len(outlines))
         if len(set(lengths)) != 1:

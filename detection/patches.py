@@ -19,6 +19,16 @@ def outline_windows(xyxy: NDArray[np.float32], size: tuple[int, int]) -> NDArray
     return np.asarray(np.rint(xyxy + np.concatenate([-margin, margin], -1)).clip(0, size * 2), np.intp)
 
 
+def link_rings(rings: Sequence[NDArray[np.integer]]) -> NDArray[np.integer]:
+    """Make one path of closed ones, with a step from the path so far to each ring and back."""
+    path, *others = sorted(rings, key=len, reverse=True) or [np.empty((0, 2), int)]
+    for ring in others:
+        there = int(np.abs(ring - path[np.abs(path - ring[0]).sum(axis=1).argmin()]).sum(axis=1).argmin())
+        here = int(np.abs(path - ring[there]).sum(axis=1).argmin())
+        path = np.vstack([path[: here + 1], ring[there:], ring[: there + 1], path[here:]])
+    return path
+
+
 @dataclass(frozen=True, eq=False)
 class Patch:
     """One object's pixels. `np.asarray(patch)` is the mask of the whole image."""
@@ -41,6 +51,23 @@ class Patch:
         if not width:
             return cls(np.zeros((0, 0), bool), (0, 0), size)
         return cls(inside[y : y + height, x : x + width].copy(), (corner[0] + left + x, corner[1] + top + y), size)
+
+    @classmethod
+    def fill(cls, corners: NDArray[np.floating], image_size: tuple[int, int]) -> Self:
+        """The pixels whose centres lie in a polygon in edge coordinates. OpenCV's would be a pixel wider."""
+        starts, ends = corners, np.roll(corners, -1, axis=0)
+        first, last = np.sort(np.ceil([starts[:, 1] - 0.5, ends[:, 1] - 0.5]).clip(0, image_size[1]).astype(int), 0)
+        edges = np.repeat(np.arange(len(corners)), last - first)
+        if not len(edges):
+            return cls.cut(np.zeros((0, 0)), (0, 0), image_size)
+        rows = first[edges] + np.arange(len(edges)) - np.searchsorted(edges, edges)
+        # From its upper end, so that an edge which is walked both ways gives the same crossings twice.
+        down = (starts[:, 1] < ends[:, 1])[:, None]
+        (x1, y1), (x2, y2) = np.where(down, starts, ends)[edges].T, np.where(down, ends, starts)[edges].T
+        columns = np.ceil(x1 + (rows + 0.5 - y1) * (x2 - x1) / (y2 - y1) - 0.5).clip(0, image_size[0]).astype(int)
+        crossings = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1), bool)
+        np.logical_xor.at(crossings, (rows - rows.min(), columns - columns.min()), True)
+        return cls.cut(np.logical_xor.accumulate(crossings, axis=1), (int(columns.min()), int(rows.min())), image_size)
 
     @classmethod
     def union(cls, parts: Sequence[Self]) -> Self:
@@ -86,6 +113,15 @@ class Patch:
             self.cut(labels[y : y + height, x : x + width] == label, (left + x, top + y), self.image_size)
             for label, (x, y, width, height, _) in enumerate(stats[1:].tolist(), 1)
         ]
+
+    def polygon(self) -> NDArray[np.float32]:
+        """One polygon along the edges of its pixels. Lines of no width lead to its holes and other pieces."""
+        # Contours run through the outer pixels. At twice the size, each of those touches one true corner.
+        doubled = self.pixels.repeat(2, 0).repeat(2, 1).view(np.uint8)
+        rings = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0] if doubled.size else ()
+        corners = [(ring[:, 0] + 1) // 2 for ring in rings]
+        corners = [ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)] for ring in corners]
+        return np.asarray(link_rings(corners) + self.corner, np.float32)
 
     def runs(self) -> list[int]:
         """COCO's run lengths: down the columns of the whole image, beginning with background."""

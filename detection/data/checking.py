@@ -1,7 +1,9 @@
 """From labels as written to boxes that can be trained on: small faults are repaired and counted, others refused."""
 
 import unicodedata
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 from detection.boxes import Boxes, as_boxes, clip_boxes
 from detection.data.image_files import Header
 from detection.data.labels.annotation import Annotation, Repairs, Shape
+from detection.data.labels.tracing import Tracing
+from detection.patches import Patch
 from stereo.support.errors import InputError
 
 MAX_OVERSHOOT = 0.1
@@ -81,19 +85,32 @@ def _checked_box(shape: Shape, box: Boxes, header: Header, repairs: Repairs) -> 
     return clipped
 
 
+def _draw_upright(outline: Tracing, header: Header, where: str) -> Patch:
+    try:
+        return header.turn_patch_upright(outline(header.stored_size))
+    except InputError:
+        raise
+    except (KeyError, OSError, OverflowError, TypeError, ValueError, zlib.error) as error:
+        raise InputError(f"{where}: the mask can't be read ({error}). Export it again.") from error
+
+
 def checked_objects(
     annotations: Sequence[Annotation], header: Header, class_names: Sequence[str], repairs: Repairs
-) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Merge all labels of one image into upright boxes and class numbers."""
+) -> tuple[NDArray[np.float32], NDArray[np.int64], tuple[Callable[[], Patch] | None, ...]]:
+    """Merge all labels of one image into upright boxes, class numbers and outlines, as `Sample` holds them."""
     if (count := sum(len(annotation.shapes) for annotation in annotations)) > MAX_OBJECTS_AN_IMAGE:
         raise InputError(
             f"{annotations[0].file} gives one image {count:,} objects, and {MAX_OBJECTS_AN_IMAGE:,} is the limit. "
             "Cut the image into parts."
         )
-    kept: dict[tuple[float, ...], tuple[Shape, Boxes]] = {}
+    kept: dict[tuple[float, ...], tuple[Boxes, Callable[[], Patch] | None]] = {}
     for annotation in annotations:
-        repairs["point, tag or crowd left out"] += annotation.skipped
+        skipped = "speck in a mask" if annotation.format == "mask image" else "point, tag or crowd"
+        repairs[f"{skipped} left out"] += annotation.skipped
         repairs["labelled more than once, and the ground truth or else the newest taken"] += annotation.superseded
+        drawn_on = (
+            header if header.upright_size != annotation.size == header.stored_size else Header(header.upright_size)
+        )
         for shape, written in zip(annotation.shapes, _upright_boxes(annotation, header, repairs), strict=True):
             box = _checked_box(shape, written, header, repairs)
             key = (class_names.index(_plain(shape.label)), *box.round(1).tolist())
@@ -102,5 +119,6 @@ def checked_objects(
             elif key in kept:
                 repairs["repeated box left out"].append(shape.where)
             else:
-                kept[key] = shape, box
-    return as_boxes([box for _, box in kept.values()]), np.array([key[0] for key in kept], np.int64)
+                kept[key] = box, shape.outline and partial(_draw_upright, shape.outline, drawn_on, shape.where)
+    boxes, outlines = [box for box, _ in kept.values()], tuple(draw for _, draw in kept.values())
+    return as_boxes(boxes), np.array([key[0] for key in kept], np.int64), outlines if any(outlines) else ()

@@ -12,6 +12,7 @@ import PIL.Image
 
 from detection.boxes import Boxes
 from detection.data.preprocessing import Size
+from detection.patches import Patch
 from stereo.capture.origin import Unread, left_out, more_pages
 from stereo.formats.headers import has_more_pages
 from stereo.formats.images import check_image_file
@@ -114,11 +115,20 @@ class Header:
     def upright_size(self) -> Size:
         return self.stored_size[::-1] if self.orientation >= 5 else self.stored_size
 
+    @property
+    def _mirrored(self) -> tuple[bool, bool]:
+        return self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)
+
     def turn_upright(self, xyxy: Boxes) -> Boxes:
         """Move boxes from the stored pixels to the upright image."""
         corners = xyxy.reshape(-1, 2, 2)[..., :: -1 if self.orientation >= 5 else 1]
-        mirrored = [self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)]
-        return np.sort(np.where(mirrored, self.upright_size - corners, corners), axis=1).reshape(-1, 4)
+        return np.sort(np.where(self._mirrored, self.upright_size - corners, corners), axis=1).reshape(-1, 4)
+
+    def turn_patch_upright(self, patch: Patch) -> Patch:
+        pixels = patch.pixels.T if self.orientation >= 5 else patch.pixels
+        x, y = self.turn_upright(np.array(patch.box, float))[0, :2].astype(int).tolist()
+        axes = tuple(axis for axis, mirrored in zip((1, 0), self._mirrored, strict=True) if mirrored)
+        return Patch.cut(np.flip(pixels, axes), (x, y), self.upright_size)
 
     def turn_back(self, xyxy: Boxes) -> Boxes:
         """Move boxes from the upright image to the stored pixels."""

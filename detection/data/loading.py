@@ -9,6 +9,7 @@ from detection.data.checking import checked_objects, collect_class_names
 from detection.data.dataset import Dataset, Sample
 from detection.data.image_files import existing, list_files, read_header, swap_folder, unread_among
 from detection.data.labels.annotation import Annotation, Repairs
+from detection.data.labels.mask_images import read_mask_images
 from detection.data.labels.yolo import Description, read_descriptions
 from detection.data.manifest import Manifest
 from detection.data.pairing import Faults, ImageFinder, files_of_export, pair_with_images, read_annotations
@@ -32,14 +33,14 @@ from stereo.support.progress import progress
 logger = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.2
-_LISTING_FORMATS = {"COCO", "CVAT", "Label Studio"}
+_LISTING_FORMATS = {"COCO", "CVAT", "Label Studio", "mask image"}
 _MASKS_LEFT_OUT = "objects that are only <segmented> left out; export as CVAT for images, or as COCO"
 
 
 def load_dataset(
     path: PathLike, *, images: PathLike | None = None, seed: int = 0, bit_depth: int | None = None, mirrors: bool = True
 ) -> Dataset:
-    """Read YOLO, COCO, Pascal VOC, LabelMe, CVAT, Supervisely or Label Studio labels with their images.
+    """Read YOLO, COCO, Pascal VOC, LabelMe, CVAT, Supervisely or Label Studio labels, or mask images.
 
     Args:
         path: A folder with one export or several, a `data.yaml`, or a COCO, CVAT or Label Studio file.
@@ -72,12 +73,18 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
 
     faults = Faults()
     labelled = pair_with_images(read_annotations(files, descriptions, finder, repairs, faults), finder, repairs)
+    masks_read = set[Path]()
     if not labelled:
         faults.raise_any()
+        masks = [] if images is None else [file for file in files if is_image_file(file)]
+        labelled = read_mask_images(list(dict.fromkeys(masks + image_files)), root)
+        masks_read = {annotation.file for image, [annotation] in labelled.items() if annotation.file != image}
+        image_files = [image for image in image_files if image not in masks_read]
+    if not labelled:
         clues = "".join(f"{kind.capitalize()}: {where[0]}. " for kind, where in repairs.items() if where)
         raise InputError(
-            f"{given} holds no image with a YOLO, COCO, Pascal VOC, LabelMe, CVAT, Supervisely or Label Studio label. "
-            f"{clues}"
+            f"{given} holds no image with a YOLO, COCO, Pascal VOC, LabelMe, CVAT, Supervisely or Label Studio label, "
+            f"or with a mask image. {clues}"
             "If the images are in another folder, give it with --images (images= in Python)."
         )
     class_names = collect_class_names([annotation for group in labelled.values() for annotation in group])
@@ -98,13 +105,17 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
         split = stated.get(image) or split_by_folder(image, image_root) or next(filter(None, hints), "train")
         with faults.noted():
             header = read_header(image)
-            xyxy, class_ids = checked_objects(annotations, header, class_names, repairs)
+            xyxy, class_ids, outlines = checked_objects(annotations, header, class_names, repairs)
             group, stereo_path = manifest.describe(image, root) if manifest else (origin_of(image), None)
-            splits[split].append(Sample(image, header.upright_size, xyxy, class_ids, group, stereo_path))
+            sample = Sample(image, header.upright_size, xyxy, class_ids, group, stereo_path, outlines=outlines)
+            splits[split].append(sample)
             deep += [image] if header.deep else []
     faults.raise_any()
     if not any(len(sample.xyxy) for samples in splits.values() for sample in samples):
         raise InputError(f"The labels in {given} hold no object. Draw boxes on the images, and export them again.")
+    if masks_read and splits["train"] and not any(len(sample.xyxy) for sample in splits["train"]):
+        # As in MVTec AD, whose splits are meant for learning from good photos.
+        splits = {"train": [sample for samples in splits.values() for sample in samples], "val": [], "test": []}
     bits, stretch = _scale_of(deep, bit_depth or _declared_bit_depth(descriptions))
     train, val, test = (tuple(replace(sample, bit_depth=bits) for sample in samples) for samples in splits.values())
     dataset = Dataset(class_names, train, val, test, {kind: where for kind, where in repairs.items() if where})

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
 SOUND_FOLDERS = ("good", "ok", "normal", "sound")
-_MASK_FOLDERS = {"ground_truth", "groundtruth", "gt", "mask", "masks"}
+_MASK_FOLDERS = {"ground_truth", "groundtruth", "gt", "mask", "masks", "segmentationclass"}
 _MASK_ENDING = re.compile(r"[_-](mask|label|gt)$", re.IGNORECASE)
 _JPEG = (".jpg", ".jpeg")
 _LAYOUT = (
@@ -42,8 +43,12 @@ class MarkedPhoto:
                 f"{self.mask} is {levels.shape[1]}x{levels.shape[0]}, but its photo {self.path} is "
                 f"{size[0]}x{size[1]}. Save the mask at the photo's size."
             )
-        # A mask that reaches white may have soft edges. Any other numbers its classes.
-        return levels > (127 if levels.max() == 255 else 0)
+        return is_marked(levels)
+
+
+def is_marked(levels: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """A mask that reaches white may have soft edges. Any other numbers its classes."""
+    return levels > (127 if levels.max() == 255 else 0)
 
 
 def find_marked_photos(folder: PathLike) -> list[MarkedPhoto]:
@@ -54,20 +59,30 @@ def find_marked_photos(folder: PathLike) -> list[MarkedPhoto]:
     files = list_files(root)
     images = [path for path in files if is_image_file(path)]
     warn_of(unread_among(files, images))
+    marked = pair_with_masks(images, root, root / "test" if (root / "test").is_dir() else None)
+    if not marked:
+        raise InputError(f"{folder} holds no photo to test on. {_LAYOUT}")
+    unmarked = [photo.path for photo in marked if photo.mask is None]
+    if unmarked and not any(photo.in_sound_folder for photo in marked):
+        raise InputError(f"Nothing says whether {unmarked[0]} is sound or faulty. {_LAYOUT}")
+    return marked
+
+
+def pair_with_masks(images: Sequence[Path], root: Path, only: Path | None = None) -> list[MarkedPhoto]:
+    """Tell masks from photos by their names and folders, and pair them. `only` is the folder whose photos count."""
     jpegs = {path.with_suffix("") for path in images if path.suffix.lower() in _JPEG}
 
     def folders(path: Path) -> list[str]:
-        return [name.casefold() for name in path.relative_to(root.parent).parts[:-1]]
+        start = root.parent if path.is_relative_to(root) else path.parent.parent
+        return [name.casefold() for name in path.relative_to(start).parts[:-1]]
 
     photos, masks = [], defaultdict(list)
     for path in images:
         beside_jpeg = path.suffix.lower() == ".png" and path.with_suffix("") in jpegs
         if beside_jpeg or _MASK_ENDING.search(path.stem) or _MASK_FOLDERS.intersection(folders(path)[1:]):
             masks[_MASK_ENDING.sub("", path.stem)].append(path)
-        elif root / "test" in path.parents or not (root / "test").is_dir():
+        elif (only is None or only in path.parents) and path.parent.name != "SegmentationObject":
             photos.append(path)
-    if not photos:
-        raise InputError(f"{folder} holds no photo to test on. {_LAYOUT}")
 
     namesakes, marked = Counter(path.stem for path in photos), []
     for path in photos:
@@ -75,11 +90,9 @@ def find_marked_photos(folder: PathLike) -> list[MarkedPhoto]:
         named = masks[path.stem]
         if namesakes[path.stem] > 1 or len(named) > 1:  # Every folder may hold a 000.png.
             beside = [mask for mask in named if mask.parent == path.parent]
-            named = beside or [mask for mask in named if mask.parent.name == path.parent.name]
+            cousins = [mask for mask in named if mask.parent.parent == path.parent.parent != root]
+            named = beside or [mask for mask in named if mask.parent.name == path.parent.name] or cousins
         if len(named) > 1:
             raise InputError(f"Both {named[0]} and {named[1]} could be the mask of {path}. Remove one.")
         marked.append(MarkedPhoto(path, named[0] if named else None, sound))
-    unmarked = [photo.path for photo in marked if photo.mask is None]
-    if unmarked and not any(photo.in_sound_folder for photo in marked):
-        raise InputError(f"Nothing says whether {unmarked[0]} is sound or faulty. {_LAYOUT}")
     return marked

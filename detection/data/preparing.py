@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -18,11 +18,14 @@ from detection.data.labels.annotation import Annotation, Repairs
 from detection.data.labels.yolo import format_yolo, read_descriptions
 from detection.data.manifest import MANIFEST_NAME, Manifest, channels_path
 from detection.data.pairing import UNRELATED, Faults, ImageFinder, files_of_export, pair_with_images, read_annotations
+from detection.data.preprocessing import Size
 from detection.data.stretching import Stretch, choose_stretch, survey_counts
+from detection.patches import Patch
 from stereo.capture import FrameSet, Recording
 from stereo.depth import DepthEstimator, Rectification, check_drift
 from stereo.formats.images import write_image
 from stereo.formats.media import is_image_file
+from stereo.geometry.arrays import Floats, centres_to_edges, edges_to_centres
 from stereo.support.errors import InputError, UnfitRigError
 from stereo.support.files import PathLike, atomic_folder, refuse_existing, refuse_inputs, write_file
 from stereo.support.progress import progress
@@ -30,6 +33,9 @@ from stereo.support.progress import progress
 logger = logging.getLogger(__name__)
 
 _MIN_SHARE_IN_VIEW = 0.25
+
+_Objects = tuple[Boxes, NDArray[np.int64], list[Floats | None]]
+"""Boxes, class numbers and polygons."""
 
 
 @dataclass(frozen=True)
@@ -100,12 +106,12 @@ def _from_raw(
     rectification: Rectification,
     class_names: Sequence[str],
     repairs: Repairs,
-) -> tuple[Boxes, NDArray[np.int64]]:
-    """Move boxes from the reference camera's file into its rectified view."""
+) -> _Objects:
+    """Move boxes and outlines from the reference camera's file into its rectified view."""
     reference = rectification.names[0]
     size, file = rectification.raw[reference].image_size, frames.info[reference].path
     header = read_header(file) if file and is_image_file(file) else Header(size)
-    xyxy, class_ids = checked_objects(annotations, header, class_names, repairs)
+    xyxy, class_ids, outlines = checked_objects(annotations, header, class_names, repairs)
     xyxy = header.turn_back(xyxy)
     # A file that holds both views has the reference in its top left.
     own = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 < size).all(axis=1)
@@ -113,7 +119,23 @@ def _from_raw(
     magnification = (rectification.focal_px / rectification.raw[reference].matrix[0, 0]) ** 2
     kept = own & (areas(moved) >= _MIN_SHARE_IN_VIEW * magnification * areas(xyxy))
     repairs["box outside the rectified view left out"] += [str(annotations[0].file)] * int((~kept).sum())
-    return moved[kept], class_ids[kept]
+
+    def rectified(polygon: Floats) -> Floats | None:
+        stored = header.turn_back(np.tile(polygon, 2))[:, :2]
+        points = centres_to_edges(rectification.to_rectified(reference, edges_to_centres(stored)))
+        return points if np.isfinite(points).all() else None
+
+    polygons = compress(_polygons(outlines), kept)
+    return moved[kept], class_ids[kept], [None if polygon is None else rectified(polygon) for polygon in polygons]
+
+
+def _as_drawn(annotations: Sequence[Annotation], size: Size, class_names: Sequence[str], repairs: Repairs) -> _Objects:
+    xyxy, class_ids, outlines = checked_objects(annotations, Header(size), class_names, repairs)
+    return xyxy, class_ids, _polygons(outlines)
+
+
+def _polygons(outlines: Sequence[Callable[[], Patch] | None]) -> list[Floats | None]:
+    return [draw().polygon().astype(float) if draw else None for draw in outlines]
 
 
 def prepare(
@@ -168,12 +190,12 @@ def prepare(
                 write_file(channels_path(folder, stem), encode_stereo_channels(channels))
                 origins[stem] = prefix[:-1] or recording.folder.resolve().name
                 if labelled:
-                    xyxy, class_ids = (
-                        checked_objects(labelled[stem], Header(size), class_names, repairs)
+                    xyxy, class_ids, polygons = (
+                        _as_drawn(labelled[stem], size, class_names, repairs)
                         if rectified
                         else _from_raw(labelled[stem], frames, views.pair.rectification, class_names, repairs)
                     )
-                    write_file(folder / "labels" / f"{stem}.txt", format_yolo(xyxy, class_ids, size))
+                    write_file(folder / "labels" / f"{stem}.txt", format_yolo(xyxy, class_ids, size, polygons))
                     objects.update(class_names[class_id] for class_id in class_ids)
         if labelled:
             write_file(folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in class_names))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from detection.card import ModelCard
 from detection.data.dataset import Sample
 from detection.detections import Detections
-from detection.evaluation.coco import LOWEST_SCORE, CocoMetrics, coco_metrics
+from detection.evaluation.coco import LOWEST_SCORE, CocoMetrics, coco_metrics, mask_metrics
 from detection.evaluation.matching import reaching
 from detection.evaluation.scores import (
     Scores,
@@ -68,6 +68,17 @@ class Evaluation:
         return coco_metrics(self.samples, self.detections, self.card.class_names)
 
     @cached_property
+    def masks(self) -> CocoMetrics | None:
+        """Average precision by outlines, if both the model and the labels have them."""
+        return mask_metrics(self.samples, self.detections, self.card.class_names)
+
+    def _mask_figures(self, name: str | None = None, size: str = "all") -> dict[str, float | None]:
+        if self.masks is None:
+            return {}
+        values = [self.masks.average(strict=strict, name=name, size=size) for strict in (False, True)]
+        return {key: None if np.isnan(v) else v for key, v in zip(("mask_map50", "mask_map50_95"), values, strict=True)}
+
+    @cached_property
     def roc_curves(self) -> dict[str, NDArray[np.float64]]:
         return image_roc_curves(self.samples, self.detections, self.card.class_names)
 
@@ -114,22 +125,29 @@ class Evaluation:
             "version": EVALUATION_VERSION,
             "images": len(self.samples),
             **asdict(self.overall),
+            **self._mask_figures(),
             "false_alarms_per_image": self.overall.false_alarms / len(self.samples),
             "clean_images": int(self.clean.sum()),
             "false_alarms_per_clean_image": self.false_alarms_per_clean_image,
             "clean_roc_auc": self.clean_roc_auc,
-            "classes": {name: asdict(row) | {"threshold": thresholds[name]} for name, row in self.by_class.items()},
-            "sizes": {size: asdict(row) for size, row in self.by_size.items()},
+            "classes": {
+                name: asdict(row) | self._mask_figures(name) | {"threshold": thresholds[name]}
+                for name, row in self.by_class.items()
+            },
+            "sizes": {size: asdict(row) | self._mask_figures(size=size) for size, row in self.by_size.items()},
             "confusion": self.confusion.tolist(),
             **{name: getattr(self, name) for name in ("parameters", "flops", "runtime", "ms_per_image")},
         }
 
     def summary(self) -> str:
         """The figures as a table, in per cent."""
-        sizes = [(f"{size} objects", row) for size, row in self.by_size.items() if row.objects]
-        rows = [("all", self.overall), *self.by_class.items(), *sizes]
+        rows = [("all", self.overall, self._mask_figures())]
+        rows += [(name, row, self._mask_figures(name)) for name, row in self.by_class.items()]
+        sizes = [(size, row) for size, row in self.by_size.items() if row.objects]
+        rows += [(f"{size} objects", row, self._mask_figures(size=size)) for size, row in sizes]
         header = ["", "objects", "precision", "recall", "(95%)", "F1", "mAP50", "mAP50-95", "ROC AUC"]
-        lines = aligned([header, *([name, *_cells(row)] for name, row in rows)])
+        header += ["mask mAP50", "mAP50-95"] if self.masks else []
+        lines = aligned([header, *([name, *_cells(row), *_per_cent(*masks.values())] for name, row, masks in rows)])
         alarms = f"False alarms: {self.overall.false_alarms / len(self.samples):.2f} an image in {len(self.samples)}"
         if self.false_alarms_per_clean_image is not None:
             alarms += f", and {self.false_alarms_per_clean_image:.2f} an image in the {self.clean.sum()} clean ones"
@@ -140,10 +158,11 @@ class Evaluation:
         return "\n".join([*lines, "", f"{alarms}.", f"{cost}.", definition])
 
 
-def _cells(row: Scores) -> list[str]:
-    def per_cent(*values: float | None) -> list[str]:
-        return ["-" if value is None else f"{100 * value:.1f}" for value in values]
+def _per_cent(*values: float | None) -> list[str]:
+    return ["-" if value is None else f"{100 * value:.1f}" for value in values]
 
+
+def _cells(row: Scores) -> list[str]:
     interval = "-".join(f"{100 * end:.0f}" for end in row.recall_interval or ()) or "-"
-    later = per_cent(row.f1, row.map50, row.map50_95, row.roc_auc)
-    return [str(row.objects), *per_cent(row.precision, row.recall), interval, *later]
+    later = _per_cent(row.f1, row.map50, row.map50_95, row.roc_auc)
+    return [str(row.objects), *_per_cent(row.precision, row.recall), interval, *later]

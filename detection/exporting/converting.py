@@ -29,6 +29,7 @@ def to_onnx(network: Network | GoodPhotosNetwork, card: ModelCard) -> Any:
     module: torch.nn.Module
     if isinstance(network, Network):
         module, outputs, free_axes = PixelsToBoxes(network), ["xyxy", "scores", "features"], None
+        outputs += ["mixes", "maps"] if card.outlined else []
     else:
         module, outputs, free_axes = network, ["scores"], {"image": {1: "height", 2: "width"}, "scores": {1: "cells"}}
         image = image[:, :STRIDE, :STRIDE]

@@ -55,7 +55,8 @@ def _within(nodes: dict[str, _Node], links: dict[str, list[str]], starts: list[t
 
 def _float_nodes(model: Any, first_layers: int, last_layers: int) -> list[str]:
     """Some layers at each end, and what computes coordinates, which 256 levels can't hold: boxes and sampling grids."""
-    nodes, (*outputs, features) = _nodes(model)
+    nodes, outputs = _nodes(model)
+    features = outputs.pop(2)
     sources, readers = {name: node.inputs for name, node in nodes.items()}, defaultdict(list)
     for name, inputs in sources.items():
         for source in inputs:

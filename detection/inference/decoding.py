@@ -24,8 +24,10 @@ def suppress_overlaps(
     return np.asarray(cv2.dnn.NMSBoxes(xywh, scores, 0.0, iou), np.intp)  # type: ignore[arg-type]
 
 
-def decode(xyxy: Boxes, scores: NDArray[np.float32], class_names: Sequence[str], min_scores: ArrayLike) -> Detections:
-    """Keep the best box of each object, best first.
+def decode(
+    xyxy: Boxes, scores: NDArray[np.float32], class_names: Sequence[str], min_scores: ArrayLike
+) -> tuple[Detections, NDArray[np.intp]]:
+    """Keep the best box of each object, best first, and give the cell of each.
 
     Args:
         xyxy: (4, cells) boxes. The result is in the same pixels.
@@ -43,4 +45,5 @@ def decode(xyxy: Boxes, scores: NDArray[np.float32], class_names: Sequence[str],
     boxes = xyxy[:, cells].T
     kept = suppress_overlaps(boxes, best[cells], class_ids)[:MAX_DETECTIONS]
     class_ids = class_ids[kept]
-    return Detections(boxes[kept], best[cells[kept]], class_ids, tuple(class_names[i] for i in class_ids.tolist()))
+    names = tuple(class_names[i] for i in class_ids.tolist())
+    return Detections(boxes[kept], best[cells[kept]], class_ids, names), cells[kept]

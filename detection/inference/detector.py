@@ -18,6 +18,7 @@ from detection.detections import Detections
 from detection.inference.anomalies import by_tiles, find_anomalies, shown_window, to_cells
 from detection.inference.decoding import decode
 from detection.inference.familiarity import UNFAMILIAR, Familiarity, Look, look_of, shown_cells
+from detection.inference.outlining import Placing, with_outlines
 from detection.inference.runtimes import Runtime, Session, open_export
 from detection.inference.tiling import Window, detect_in_tiles
 from detection.views import Scope, View
@@ -191,10 +192,12 @@ class Detector:
             x1, y1, x2, y2 = window
             scale = self.pass_scale((x2 - x1, y2 - y1))
             canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
-            xyxy, scores, *grids = self.run(canvas, least_score)
+            xyxy, scores, *more = self.run(canvas, least_score)
             shown = None if valid is None else valid[y1:y2, x1:x2]
-            features.extend(shown_cells(grid, scaled_size((x2 - x1, y2 - y1), scale), shown) for grid in grids)
-            seen = decode(xyxy, scores, self.class_names, thresholds)
+            features.extend(shown_cells(grid, scaled_size((x2 - x1, y2 - y1), scale), shown) for grid in more[:1])
+            seen, cells = decode(xyxy, scores, self.class_names, thresholds)
+            if self.card.outlined:
+                seen = with_outlines(seen, more[1][cells], more[2], self.card, Placing(scale_xy, window, size))
             corners = seen.xyxy.reshape(-1, 2, 2)
             np.clip(corners / scale_xy + (x1, y1), (x1, y1), (x2, y2), out=corners)
             has_area = (corners[:, 1] > corners[:, 0]).all(axis=1)

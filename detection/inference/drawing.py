@@ -55,9 +55,9 @@ def draw_detections(image: Image, seen: Detections, bit_depth: int | None = None
     canvas = to_rgb8(image, bit_depth).copy()
     for outline, class_id in zip(seen.outlines or (), seen.class_ids.tolist(), strict=False):
         if outline is not None and outline.shape == canvas.shape[:2]:
-            draw_mask(canvas, outline > 0, class_colour(class_id))
+            draw_mask(canvas, np.asarray(outline) > 0, class_colour(class_id))
         elif outline is not None:
-            _draw_edges(canvas, [outline.astype(np.int32)], class_colour(class_id))
+            _draw_edges(canvas, [np.asarray(outline, np.int32)], class_colour(class_id))
     captions = [f"{name} {score:.2f}" for name, score in zip(seen.class_names, seen.scores, strict=True)]
     draw_boxes(canvas, seen.xyxy, captions, [class_colour(class_id) for class_id in seen.class_ids.tolist()])
     return canvas

@@ -4,13 +4,18 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from detection.data.labels.json_formats import coco_annotations
 from detection.data.labels.yolo import format_yolo
 from detection.data.preprocessing import Size
 from detection.detections import Detections
+from detection.patches import Patch
 from stereo.support.files import write_file
 
 FORMATS = ("json", "coco", "yolo")
@@ -36,6 +41,12 @@ class Prediction:
         path = PurePosixPath(self.file)
         return path if self.frame is None else path.with_name(f"{path.stem}_frame{self.frame:06d}.png")
 
+    @cached_property
+    def polygons(self) -> list[NDArray[np.float64] | None]:
+        """Each outline's corners. Empty if the detector gives no outlines."""
+        corners = [each.polygon() if isinstance(each, Patch) else each for each in self.seen.outlines or ()]
+        return [None if each is None else each.astype(float).round(1) for each in corners]
+
     def to_json(self) -> dict[str, Any]:
         boxes, scores = self.seen.xyxy.astype(float).round(2).tolist(), self.seen.scores.astype(float).round(4).tolist()
         moment = {} if self.frame is None else {"frame": self.frame, "time_s": self.time_s}
@@ -43,9 +54,9 @@ class Prediction:
             {"label": label, "score": score, "xyxy": box}
             for label, score, box in zip(self.seen.class_names, scores, boxes, strict=True)
         ]
-        for detection, outline in zip(detections, self.seen.outlines or (), strict=False):
+        for detection, outline in zip(detections, self.polygons, strict=False):
             if outline is not None:
-                detection["outline"] = outline.astype(float).round(1).tolist()
+                detection["outline"] = outline.tolist()
         optional = {"anomaly_score": self.seen.anomaly_score, "not_judged": self.not_judged}
         return {"file": self.file, **moment, "width": self.size[0], "height": self.size[1]} | {
             **{key: value for key, value in optional.items() if value is not None},
@@ -79,7 +90,10 @@ class Predictions:
         for image_id, image in enumerate(self.images, 1):
             width, height = image.size
             images.append({"id": image_id, "file_name": str(image.image_name), "width": width, "height": height})
-            annotations += coco_annotations(image_id, image.seen.xyxy, image.seen.class_ids, image.seen.scores)
+            rows = coco_annotations(image_id, image.seen.xyxy, image.seen.class_ids, image.seen.scores)
+            for row, polygon in zip(rows, image.polygons, strict=False):
+                row |= {} if polygon is None else {"segmentation": [polygon.ravel().tolist()]}
+            annotations += rows
         return {
             "info": {},
             "images": images,
@@ -97,4 +111,4 @@ class Predictions:
             for image in self.images:
                 path = folder / "labels" / image.image_name.with_suffix(".txt")
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(format_yolo(image.seen.xyxy, image.seen.class_ids, image.size))
+                path.write_text(format_yolo(image.seen.xyxy, image.seen.class_ids, image.size, image.polygons))

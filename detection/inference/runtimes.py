@@ -18,7 +18,8 @@ from stereo.support.libraries import load_library
 
 Output = tuple[NDArray[np.float32], ...]
 """From a trained model: (4, cells) boxes in input pixels, (classes, cells) scores and, unless it is an export of
-version 1, (channels, rows, columns) features at stride 32. From a model of good photos: (cells,) scores."""
+version 1, (channels, rows, columns) features at stride 32; then, with outlines, the mixes and maps of `Outliner`.
+From a model of good photos: (cells,) scores."""
 Runtime = Callable[[NDArray[np.uint8], float], Output]
 """Takes a (height, width, channels) image of the card's input size, and a score below which cells may be left out.
 Threads may share one."""

@@ -67,6 +67,8 @@ def load_any_model(path: PathLike) -> tuple[Network | GoodPhotosNetwork, ModelCa
 
 def _trained_network(card: ModelCard, tensors: Mapping[str, Tensor]) -> Network:
     network = Network(DetectorConfig.model_validate(card.architecture), len(card.class_names), card.channels)
+    if card.outlined:
+        network.add_outliner()
     _load_weights(network, tensors)
     if network.eval()(torch.zeros(1, card.channels, STRIDE, STRIDE)).class_logits.shape[-1] != len(card.class_names):
         raise RuntimeError("The head has other classes than the card.")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from detection.layers.convolution import Conv
+from detection.models.outliner import Outliner
 from detection.presets import DetectorConfig
 
 BINS = 16
@@ -27,6 +28,8 @@ class Prediction(NamedTuple):
     centres: Tensor  # (cells, 2) in pixels
     strides: Tensor  # (cells, 1) in pixels
     stage_similarity: Tensor | None = None  # What the stage-divergence loss lowers.
+    mixes: Tensor | None = None  # With outlines: (images, cells, MAPS), each cell's weights for the maps.
+    maps: Tensor | None = None  # See `Outliner`.
 
 
 def decode_boxes(side_logits: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
@@ -75,19 +78,27 @@ class Head(nn.Module):
             branch(width, max(stride8_width, min(classes, 100)), _prior(classes, stride))
             for width, stride in zip(inputs, strides, strict=True)
         )
+        self.outliner: Outliner | None = None
+
+    @property
+    def widths(self) -> list[int]:
+        """Those of the levels that it predicts from. Pruning may have changed them."""
+        return [next(m.in_channels for m in branch.modules() if isinstance(m, nn.Conv2d)) for branch in self.sides]
 
     def outputs(self) -> list[nn.Conv2d]:
         """The last layers, whose widths the task fixes."""
-        return [branch[-1] for branch in (*self.sides, *self.classes)]
+        boxes = [branch[-1] for branch in (*self.sides, *self.classes)]
+        return [*boxes, *(self.outliner.outputs() if self.outliner else ())]
 
     def change_classes(self, sources: Sequence[int | None]) -> None:
         """Take on new classes. Each starts as the old class that `sources` names, or else as the mean of them all."""
-        for layer in self.outputs()[len(self.sides) :]:
+        for layer in self.outputs()[len(self.sides) : 2 * len(self.sides)]:
             layer.out_channels = len(sources)
             for weight in layer.parameters():
                 weight.data = torch.stack([weight.data.mean(0) if i is None else weight.data[i] for i in sources])
 
-    def forward(self, levels: Sequence[Tensor]) -> Prediction:
+    def forward(self, levels: Sequence[Tensor], fine: Tensor) -> Prediction:
+        """Predict from the neck's levels. Outlines also draw on `fine`, the backbone's level at stride 4."""
         levels = [shared(level) for shared, level in zip(self.shared, levels, strict=True)]
 
         def by_cell(branches: nn.ModuleList) -> Tensor:
@@ -100,4 +111,7 @@ class Head(nn.Module):
             y, x = torch.meshgrid(rows, columns, indexing="ij")
             centres.append((torch.stack([x, y], -1).flatten(0, 1) + 0.5) * stride)
             strides.append(torch.full_like(centres[-1][:, :1], stride))
-        return Prediction(by_cell(self.classes), by_cell(self.sides), torch.cat(centres), torch.cat(strides))
+        boxes = Prediction(by_cell(self.classes), by_cell(self.sides), torch.cat(centres), torch.cat(strides))
+        if not self.outliner:
+            return boxes
+        return boxes._replace(mixes=by_cell(self.outliner.mixes), maps=self.outliner(fine, levels))

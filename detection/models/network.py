@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from detection.card import COLOUR_CHANNELS
+from detection.card import COLOUR_CHANNELS, STRIDE
 from detection.layers.convolution import fold
 from detection.layers.dyhead import DyHead
 from detection.layers.fem import FEM, DescriptorGates
@@ -16,6 +16,7 @@ from detection.models.backbones import csp_backbone, rep_backbone
 from detection.models.head import Head, Prediction, decode_boxes
 from detection.models.imagenet import mobilenetv4_backbone, resnet50d_backbone
 from detection.models.necks import NECKS
+from detection.models.outliner import Outliner
 from detection.presets import DetectorConfig, configure
 from stereo.support.errors import InputError
 
@@ -61,6 +62,12 @@ class Network(nn.Module):
         self.mdcaf = nn.ModuleList(MDCAF(width, **parts) for width in widths if any(parts.values()))
         self.head = Head(config, widths, self.strides, num_classes)
 
+    def add_outliner(self) -> None:
+        """Add a mask head with random weights."""
+        probe = copy.deepcopy(self.backbone).eval()  # Pruning may have changed its widths.
+        fine = probe(torch.zeros(1, self.channels, STRIDE, STRIDE))[0].shape[1]
+        self.head.outliner = Outliner(self.config, fine, self.head.widths, self.strides)
+
     def forward(self, images: Tensor) -> Prediction:
         """Predict from (images, channels, height, width) values in 0..1, with sides that are multiples of 32."""
         return self.from_pyramid(self.backbone(images))
@@ -78,7 +85,8 @@ class Network(nn.Module):
             levels[i], states = mdcaf(levels[i])
             if self.training and self.config.divergence and len(states) > 1:
                 similarities.append(stage_similarity(states))
-        return self.head(levels)._replace(stage_similarity=torch.stack(similarities).mean() if similarities else None)
+        similarity = torch.stack(similarities).mean() if similarities else None
+        return self.head(levels, pyramid[0])._replace(stage_similarity=similarity)
 
     def count_flops(self, input_size: tuple[int, int]) -> int:
         """The operations of convolutions and matrix products in predicting once, with a multiply-add as two."""
@@ -89,7 +97,8 @@ class Network(nn.Module):
     def for_inference(self, features: bool = False) -> nn.Module:
         """A faster copy that returns (images, 4, cells) boxes in pixels and (images, classes, cells) scores.
 
-        With `features`, also (images, channels, rows, columns): some of the backbone's, at stride 32.
+        With `features`, also (images, channels, rows, columns): some of the backbone's, at stride 32. Then, with
+        outlines, the mixes and the maps.
         """
         network = copy.deepcopy(self).eval()
         fold(network)
@@ -104,14 +113,16 @@ class _Decoded(nn.Module):
     def forward(self, images: Tensor, least_score: float = 0.0) -> tuple[Tensor, ...]:
         """Cells that stay below `least_score` in every image are left out."""
         pyramid = self.network.backbone(images)
-        class_logits, side_logits, centres, strides, _ = self.network.from_pyramid(pyramid)
+        class_logits, side_logits, centres, strides, _, mixes, maps = self.network.from_pyramid(pyramid)
         scores = class_logits.float().sigmoid()
         if least_score:
             cells = (scores >= least_score).nonzero()[:, 1].unique()
             scores, side_logits = scores[:, cells], side_logits[:, cells]
             centres, strides = centres[cells], strides[cells]
+            mixes = mixes if mixes is None else mixes[:, cells]
         decoded = decode_boxes(side_logits, centres, strides).transpose(1, 2), scores.transpose(1, 2)
         if not self.features:
             return decoded
         pooled = [F.avg_pool2d(pyramid[1], 4), F.avg_pool2d(pyramid[2], 2), pyramid[3]]
-        return *decoded, torch.cat([level[:, :_FEATURES_A_LEVEL] for level in pooled], 1)
+        features = torch.cat([level[:, :_FEATURES_A_LEVEL] for level in pooled], 1)
+        return (*decoded, features) if mixes is None or maps is None else (*decoded, features, mixes, maps)

@@ -18,7 +18,9 @@ class _TensorsOnly(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         with self.hardware.autocast():
-            return tuple(values for values in self.network(images) if values is not None)
+            given = {name: values for name, values in self.network(images)._asdict().items() if values is not None}
+        self.fields = list(given)
+        return tuple(given.values())
 
 
 def record(network: Network, images: Tensor, hardware: Hardware) -> Callable[[Tensor], Prediction]:
@@ -26,7 +28,8 @@ def record(network: Network, images: Tensor, hardware: Hardware) -> Callable[[Te
     # Recording needs a stream of its own, on which the weights' gradients are then gathered.
     torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     statistics = [buffer.clone() for buffer in network.buffers()]
-    replay: Any = torch.cuda.make_graphed_callables(_TensorsOnly(network, hardware), (images.clone(),))
+    module = _TensorsOnly(network, hardware)
+    replay: Any = torch.cuda.make_graphed_callables(module, (images.clone(),))
     for buffer, before in zip(network.buffers(), statistics, strict=True):  # The trial passes moved them.
         buffer.copy_(before)
-    return lambda batch: Prediction(*replay(batch))
+    return lambda batch: Prediction(**dict(zip(module.fields, replay(batch), strict=True)))

@@ -88,4 +88,5 @@ class Learner:
                 raise DivergedError(f"The loss or its gradient stopped being a number at step {updater.step + 1}.")
             sums += batch_sums
         means = Loss(*(sums / Loss(*sums).mass.clamp(min=1e-9)))
-        return {name: float(getattr(means, name)) for name in ("box", "cls", "dfl", "iou")}
+        names = ["box", "cls", "dfl", "iou", *["outline"] * bool(self.network.head.outliner)]
+        return {name: float(getattr(means, name)) for name in names}

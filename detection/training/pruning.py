@@ -53,7 +53,9 @@ class _Sealed(nn.Module):
         with ExitStack() as hooks:
             for module in _outermost_rigid(self.network):
                 hooks.enter_context(module.register_forward_hook(cut))
-            return [*self.network(images)[:2], *ends]
+            output = self.network(images)
+        predicted = output.class_logits, output.side_logits, output.mixes, output.maps
+        return [*(values for values in predicted if values is not None), *ends]
 
 
 def _outermost_rigid(module: nn.Module) -> list[nn.Module]:

@@ -3,6 +3,7 @@ from faster_coco_eval.core import mask as coco_mask
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from matplotlib.path import Path
 
 from detection.patches import Patch
 
@@ -34,3 +35,15 @@ def test_a_short_break_does_not_end_a_region():
     mask = np.zeros((5, 60), bool)
     mask[2, :10] = mask[2, 14:30] = mask[2, 35:] = True
     assert [region.box for region in Patch.cut(mask).regions()] == [(0, 2, 30, 3), (35, 2, 60, 3)]
+
+
+@given(MASKS)
+def test_its_polygon_holds_exactly_its_pixels_with_all_holes_and_pieces(mask):
+    assert np.array_equal(Patch.fill(Patch.cut(mask).polygon(), (9, 7)), mask)
+
+
+@given(st.integers(0, 10_000))
+def test_a_polygon_holds_the_pixels_whose_centres_lie_in_it(seed):
+    corners = np.random.default_rng(seed).uniform(-5, 25, (3, 2))
+    inside = Path(corners).contains_points(np.mgrid[:16, :20][::-1].reshape(2, -1).T + 0.5)
+    assert np.array_equal(Patch.fill(corners, (20, 16)), inside.reshape(16, 20))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from detection.data.labels.tracing import Tracing
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
 from stereo.support.limits import check_file_size
@@ -24,6 +25,7 @@ class Shape:
     xyxy: Box
     where: str
     """The file, and the line or entry in it."""
+    outline: Tracing | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,9 @@ from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes, turned
 from detection.data.labels.label_studio import read_label_studio
 from detection.data.labels.supervisely import read_supervisely
+from detection.data.labels.tracing import Tracing, ellipse_corners, from_runs, joined, png_mask, polygon
+from detection.data.preprocessing import Size
+from detection.patches import Patch
 from stereo.support.errors import InputError, first_fault
 
 _LABELME_NO_OBJECT = {"__ignore__", "_background_"}
@@ -21,6 +25,24 @@ _LabelMeKind = Literal[
     "polygon", "rectangle", "circle", "line", "linestrip", "mask", "point", "points",
     "oriented_rectangle", "rotation", "quadrilateral",
 ]  # fmt: skip
+
+
+def _unpacked_runs(text: str) -> list[int]:
+    """COCO's text form: signed numbers in groups of five bits, from the fourth on as steps from the last but one."""
+    runs, value, shift = list[int](), 0, 0
+    for code in (ord(letter) - ord("0") for letter in text):
+        value, shift = value | (code & 0b11111) << shift, shift + 5
+        if not code & 0b100000:
+            runs.append(value - (code >> 4 & 1) * (1 << shift) + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def _coco_runs(segmentation: Any, size: Size) -> Patch:
+    if list(segmentation["size"]) != [size[1], size[0]]:
+        raise ValueError(f"its size is {segmentation['size']}, and the image's {[size[1], size[0]]}")
+    counts = segmentation["counts"]
+    return Patch.cut(from_runs(_unpacked_runs(counts) if isinstance(counts, str) else counts, size).T)
 
 
 class _CocoImage(BaseModel):
@@ -57,6 +79,15 @@ class _CocoObject(BaseModel):
         # The bbox of an outline is already that of the turned shape.
         return box if self.segmentation else turned(box, math.radians(self.rotation))
 
+    def outline(self) -> Tracing | None:
+        if isinstance(self.segmentation, dict):
+            return partial(_coco_runs, self.segmentation) if self.segmentation.get("counts") else None
+        try:
+            flat = np.isscalar(self.segmentation[0])
+            return joined([polygon(part) for part in ([self.segmentation] if flat else self.segmentation) if part])
+        except (IndexError, TypeError, ValueError):
+            return None  # Exporters of boxes fill this field with all sorts.
+
 
 class _Coco(BaseModel):
     images: list[_CocoImage]
@@ -69,6 +100,17 @@ class _LabelMeShape(BaseModel):
     points: list[tuple[float, float]] = Field(min_length=1)
     shape_type: _LabelMeKind | None = None
     group_id: int | str | None = None
+    mask: str | None = None
+
+    def outline(self) -> Tracing | None:
+        match self.shape_type:
+            case "mask" if self.mask:
+                return partial(png_mask, self.mask, self.points[0])
+            case "circle":
+                return polygon(ellipse_corners(self.points[0], np.eye(2) * math.dist(self.points[0], self.points[-1])))
+            case "polygon" | "quadrilateral" | None:
+                return polygon(self.points)
+        return None
 
     def box(self) -> Box:
         if self.shape_type == "mask":  # Its points are the first and the last pixel.
@@ -102,7 +144,7 @@ def _read_coco(path: Path, coco: _Coco) -> list[Annotation]:
         where = f"{path}, annotations[{index}]"
         try:
             annotation = annotations[str(item.image_id)]
-            shape = Shape(names[str(item.category_id)], item.box(), where)
+            shape = Shape(names[str(item.category_id)], item.box(), where, item.outline())
         except KeyError as error:
             raise InputError(f"{where}: no image or category has the id {error}. Export the file again.") from error
         except (TypeError, ValueError) as error:
@@ -125,9 +167,10 @@ def _read_labelme(path: Path, labels: _LabelMe) -> Annotation:
             annotation.skipped.append(where)
         else:  # The shapes of one label and group are the parts of one object.
             key = index if shape.group_id is None else (shape.label, shape.group_id)
-            objects.setdefault(key, []).append(Shape(shape.label, shape.box(), where))
+            objects.setdefault(key, []).append(Shape(shape.label, shape.box(), where, shape.outline()))
     for parts in objects.values():
-        annotation.shapes.append(Shape(parts[0].label, bounds([part.xyxy for part in parts]), parts[0].where))
+        box, outline = bounds([part.xyxy for part in parts]), joined([part.outline for part in parts])
+        annotation.shapes.append(Shape(parts[0].label, box, parts[0].where, outline))
     return annotation
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote
@@ -10,7 +11,9 @@ import numpy as np
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from detection.data.labels.annotation import Annotation, Box, Shape, around_ellipse, bounds, rotation
+from detection.data.labels.tracing import Tracing, ellipse_corners, polygon
 from detection.data.preprocessing import Size
+from detection.patches import Patch
 from stereo.formats.media import IMAGE_SUFFIXES
 from stereo.support.errors import InputError, first_fault
 
@@ -129,8 +132,15 @@ def _brush_box(packed: bytes, width: int) -> Box:
     return left, int(first[0]) // width, right, int(last[-1]) // width + 1
 
 
-def _box(result: _Result, size: Size) -> Box | None:
-    """The box in pixels, or None for a point or a choice. `image_rotation` turns only the view."""
+def _brush(packed: bytes, size: Size) -> Patch:
+    mask = np.zeros(size[::-1], bool)
+    for start, end in _painted_runs(packed):
+        mask.flat[start // _RGBA : end // _RGBA] = True
+    return Patch.cut(mask)
+
+
+def _shape(result: _Result, size: Size) -> tuple[Box, Tracing | None] | None:
+    """The box in pixels and the outline, or None for a point or a choice. `image_rotation` turns only the view."""
     value, per_percent = result.value, np.divide(size, _PERCENT)
     angle = math.radians(float(value.get("rotation") or 0))
     if size == (1, 1) and (angle or "rle" in value):
@@ -140,14 +150,18 @@ def _box(result: _Result, size: Size) -> Box | None:
         return np.array([float(value[key]) for key in keys]) * per_percent
 
     if "radiusX" in value:
-        return around_ellipse(pixels("x", "y"), pixels("radiusX", "radiusY"), angle)
+        centre, radii = pixels("x", "y"), pixels("radiusX", "radiusY")
+        corners = ellipse_corners(centre, rotation(angle) * radii)
+        return around_ellipse(centre, radii, angle), polygon(corners / size, in_shares=True)
     if "height" in value:  # A rectangle turns about its first corner.
         corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * pixels("width", "height")
-        return bounds(pixels("x", "y") + corners @ rotation(angle).T)
+        return bounds(pixels("x", "y") + corners @ rotation(angle).T), None
     if "points" in value:
-        return bounds(np.array(value["points"], float) * per_percent)
+        corners = np.array(value["points"], float) * per_percent
+        return bounds(corners), polygon(corners / size, in_shares=True)
     if "rle" in value:
-        return _brush_box(bytes(list(value["rle"])), size[0])
+        packed = bytes(list(value["rle"]))
+        return _brush_box(packed, size[0]), partial(_brush, packed)
     if "x" in value or not result.labels:
         return None
     raise ValueError(f"its 'type' is {result.type!r}")
@@ -168,14 +182,14 @@ def _annotation(path: Path, image: str, work: _Work, where: str) -> Annotation:
     for number, results in enumerate(regions.values(), 1):
         place = f"{where}, region {number}"
         try:
-            box = _box(max(results, key=lambda result: len(result.value)), size)
+            found = _shape(max(results, key=lambda result: len(result.value)), size)
             labels = _labels(results)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{place} gives no box ({error}). Draw it again as a rectangle or a polygon.") from error
-        if box is None:
+        if found is None:
             annotation.skipped.append(place)
         else:
-            annotation.shapes.extend(Shape(label, box, place) for label in labels)
+            annotation.shapes.extend(Shape(label, found[0], place, found[1]) for label in labels)
     return annotation
 
 

@@ -7,10 +7,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, read_label_bytes, turned
+from detection.data.labels.tracing import Tracing, png_mask
+from detection.data.preprocessing import Size
+from detection.patches import Patch
 from stereo.support.errors import InputError, first_fault
 
 _WITHOUT_AREA = {"point", "graph"}
@@ -34,6 +38,12 @@ class _Bitmap(BaseModel):
 
 class _Points(BaseModel):
     exterior: list[tuple[float, float]]
+    interior: list[list[tuple[float, float]]] = []
+
+    def draw(self, size: Size) -> Patch:
+        """Points number pixels, and those on the polygon belong to the object."""
+        rings = [np.rint(ring).astype(np.int32) for ring in (self.exterior, *self.interior) if ring]
+        return Patch.cut(cv2.fillPoly(np.zeros(size[::-1], np.uint8), rings, 1))
 
 
 class _Object(BaseModel):
@@ -42,6 +52,12 @@ class _Object(BaseModel):
     points: _Points | list[tuple[float, float]] = []
     angle: float | None = None
     bitmap: _Bitmap | None = None
+
+    def outline(self) -> Tracing | None:
+        if self.bitmap:
+            return functools.partial(png_mask, self.bitmap.data, self.bitmap.origin)
+        points = self.points if isinstance(self.points, _Points) else _Points(exterior=self.points)
+        return points.draw if self.kind in {None, "polygon"} and len(points.exterior) > 2 else None
 
     def box(self) -> Box:
         if self.bitmap:
@@ -101,7 +117,7 @@ def read_supervisely(path: Path, document: dict[str, Any]) -> Annotation:
             annotation.skipped.append(where)
             continue
         try:
-            annotation.shapes.append(Shape(item.label, item.box(), where))
+            annotation.shapes.append(Shape(item.label, item.box(), where, item.outline()))
         except (ValueError, struct.error, zlib.error) as error:
             raise InputError(f"{where} gives no box ({error}). Draw it as a rectangle or a polygon.") from error
     return annotation

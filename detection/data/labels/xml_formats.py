@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -17,9 +18,13 @@ from detection.data.labels.annotation import (
     bounds,
     number,
     read_label_bytes,
+    rotation,
     turned,
 )
+from detection.data.labels.mask_images import read_mask_image, voc_object
+from detection.data.labels.tracing import Tracing, ellipse_corners, from_runs, polygon
 from detection.data.preprocessing import Size
+from detection.patches import Patch
 from stereo.support.errors import InputError
 
 _PLACE = "place in file"  # No XML attribute can have this name.
@@ -67,34 +72,50 @@ def _voc_box(item: Element) -> Box:
 
 
 def _read_voc(path: Path, root: Element) -> Annotation:
+    # CVAT, which leaves <source> unknown, gives a polygon a mask and no <object>. VOC itself gives it both.
+    segmented, by_cvat = root.findtext("segmented", "").strip() == "1", root.findtext("source/annotation") == "Unknown"
+    classes, objects = (
+        path.parent.with_name(f"Segmentation{kind}") / f"{path.stem}.png" for kind in ("Class", "Object")
+    )
     shapes = []
-    for item in root.findall("object"):
+    for index, item in enumerate(root.findall("object"), 1):
+        outline = partial(voc_object, objects, index) if segmented and not by_cvat and objects.is_file() else None
         with _reading(item) as where:
-            shapes.append(Shape(item.findtext("name", ""), _voc_box(item), where))
+            shapes.append(Shape(item.findtext("name", ""), _voc_box(item), where, outline))
     with _reading(root):
         size = _size(root.findtext("size/width"), root.findtext("size/height"))
     # Files get renamed in pairs while <filename> stays, so the label file's own name comes first.
     names = path.name, root.findtext("filename", "").strip()
     parts = [part.attrib[_PLACE] for part in root.findall("object/part")]
-    # CVAT, which leaves <source> unknown, gives a polygon a mask and no <object>. VOC itself gives it both.
-    has_masks = root.findtext("segmented", "").strip() == "1" and root.findtext("source/annotation") == "Unknown"
+    has_masks = segmented and by_cvat
+    if has_masks and classes.is_file() and (path.parent.parent / "labelmap.txt").is_file():
+        masked = read_mask_image(classes, path.parent.parent, path.name)
+        shapes, parts, has_masks = shapes + masked.shapes, parts + masked.skipped, False
     return Annotation(path, "Pascal VOC", names, shapes, size, skipped=parts, has_masks=has_masks)
 
 
-def _cvat_box(shape: Element) -> Box | None:
+def _cvat_mask(runs: str, box: Box, size: Size) -> Patch:
+    left, top, right, bottom = map(round, box)
+    return Patch.cut(from_runs(list(map(int, runs.split(","))), (bottom - top, right - left)), (left, top), size)
+
+
+def _cvat_shape(shape: Element) -> tuple[Box, Tracing | None] | None:
     def values(*keys: str) -> np.ndarray:
         return np.array([number(shape.attrib[key]) for key in keys])
 
     angle = math.radians(number(shape.get("rotation", "0")))
     match shape.tag:
         case "box":
-            return turned(bounds(values("xtl", "ytl", "xbr", "ybr")), angle)
+            return turned(bounds(values("xtl", "ytl", "xbr", "ybr")), angle), None
         case "ellipse":
-            return around_ellipse(values("cx", "cy"), values("rx", "ry"), angle)
+            centre, radii = values("cx", "cy"), values("rx", "ry")
+            return around_ellipse(centre, radii, angle), polygon(ellipse_corners(centre, rotation(angle) * radii))
         case "mask":
-            return bounds([values("left", "top"), values("left", "top") + values("width", "height")])
+            box = bounds([values("left", "top"), values("left", "top") + values("width", "height")])
+            return box, partial(_cvat_mask, shape.get("rle", ""), box)
         case "polygon" | "polyline":
-            return bounds([pair.split(",") for pair in shape.attrib["points"].split(";")])
+            points = [pair.split(",") for pair in shape.attrib["points"].split(";")]
+            return bounds(points), polygon(points) if shape.tag == "polygon" else None
     return None
 
 
@@ -106,8 +127,8 @@ def _read_cvat(path: Path, root: Element) -> Iterator[Annotation]:
         shapes, skipped = [], []
         for shape in image:
             with _reading(shape) as where:
-                if box := _cvat_box(shape):
-                    shapes.append(Shape(shape.attrib["label"], box, where))
+                if found := _cvat_shape(shape):
+                    shapes.append(Shape(shape.attrib["label"], found[0], where, found[1]))
                 else:
                     skipped.append(where)
         with _reading(image):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from detection.boxes import Boxes
 from detection.data.labels.annotation import Annotation, Box, Shape, bounds, number, read_label_bytes, read_label_text
+from detection.data.labels.tracing import polygon
 from detection.data.preprocessing import Size
 from stereo.support.errors import InputError
 
@@ -167,18 +168,23 @@ def _shapes(path: Path, layout: Layout) -> Iterator[Shape]:
             )
         if max(values) > 2:
             raise InputError(f"{where}: {max(values):g} looks like pixels. Divide by the image's width and height.")
-        yield Shape(names[int(class_id)], box, where)
+        yield Shape(names[int(class_id)], box, where, polygon(values, in_shares=True) if len(values) > 4 else None)
 
 
 def read_yolo(path: Path, layout: Layout) -> Annotation:
     return Annotation(path, "YOLO", (path.name,), list(_shapes(path, layout)), (1, 1), layout.names)
 
 
-def format_yolo(xyxy: Boxes, class_ids: NDArray[np.int64], size: Size) -> str:
-    """The text of one image's label file."""
+def format_yolo(
+    xyxy: Boxes, class_ids: NDArray[np.int64], size: Size, polygons: Sequence[NDArray[np.floating] | None] = ()
+) -> str:
+    """The text of one image's label file. An object's polygon takes the place of its box."""
     corners = xyxy.reshape(-1, 2, 2) / size
     rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
+    for index, points in enumerate(polygons):
+        if points is not None and len(points) >= 3:
+            rows[index] = (points / size).clip(0, 1).ravel().tolist()
     return "".join(
-        f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
-        for class_id, (x, y, width, height) in zip(class_ids.tolist(), rows, strict=True)
+        f"{class_id} {' '.join(f'{value:.6f}' for value in row)}\n"
+        for class_id, row in zip(class_ids.tolist(), rows, strict=True)
     )

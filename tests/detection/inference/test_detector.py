@@ -20,7 +20,7 @@ def test_decoding_agrees_with_suppression_one_box_at_a_time(seed):
         rivals = [other for other_class, other in kept if other_class == class_id]
         if scores[class_id, box] >= thresholds[class_id] and (overlap[box, rivals] <= SAME_OBJECT_IOU).all():
             kept.append((class_id, box))
-    seen = decode(xyxy.T, scores, "ab", thresholds)
+    seen, _ = decode(xyxy.T, scores, "ab", thresholds)
     assert seen.xyxy.tolist() == [xyxy[box].tolist() for _, box in kept]
     assert seen.class_names == tuple("ab"[class_id] for class_id, _ in kept)
 

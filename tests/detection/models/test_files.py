@@ -42,7 +42,7 @@ def _new_card(**changes):
     ("damage", "message"),
     [
         (lambda tensors, header: header.update(other=header.pop("rigsight")), "not a Rigsight model"),
-        (_new_card(version=3), "newer Rigsight"),
+        (_new_card(version=99), "newer Rigsight"),
         (_new_card(class_names=["one"], thresholds=[0.5]), "don't fit"),
         (_new_card(channels=8), "don't fit"),
         (lambda tensors, header: tensors.pop("backbone.stem.conv.weight"), "don't fit"),

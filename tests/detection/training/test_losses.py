@@ -73,7 +73,7 @@ def test_the_assigner_agrees_with_a_plain_loop(seed):
     prediction, targets = random_prediction(seed), random_targets()
     boxes = decode_boxes(prediction.side_logits, prediction.centres, prediction.strides)
     claims = {}
-    for index, (image, class_id, truth, _) in enumerate(zip(*targets, strict=True)):
+    for index, (image, class_id, truth) in enumerate(zip(*targets[:3], strict=True)):
         overlaps = complete_iou(boxes[image], truth).clamp(min=0)
         fits = prediction.class_logits[image, :, class_id].sigmoid().sqrt() * overlaps**6
         inside = [

@@ -134,7 +134,7 @@ def test_damaged_and_foreign_onnx_files_are_refused(exports, tmp_path, runtime):
     foreign = load_library("onnx").load_from_string(content)
     foreign.ClearField("metadata_props")
     cases = [(b"", "damaged"), (content[:9999], "damaged"), (foreign.SerializeToString(), "not a Rigsight export")]
-    cases.append((content.replace(b'"version":2', b'"version":9'), "newer Rigsight"))
+    cases.append((content.replace(b'"version":3', b'"version":9'), "newer Rigsight"))
     for changed, message in cases:
         (tmp_path / "model.onnx").write_bytes(changed)
         with pytest.raises(InputError, match=message):

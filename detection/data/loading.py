@@ -49,7 +49,10 @@ def load_dataset(
         bit_depth: The bits that the sensor fills in 16-bit files. By default, the least that holds the set.
         mirrors: In choosing them, keep an image with its mirrored and turned copies.
     """
-    dataset = _read_as_stated(path, images, bit_depth)
+    return with_validation(read_as_stated(path, images, bit_depth), path, seed, mirrors=mirrors)
+
+
+def with_validation(dataset: Dataset, path: PathLike, seed: int = 0, *, mirrors: bool) -> Dataset:
     if dataset.val:
         return dataset
     if not dataset.train:
@@ -59,7 +62,9 @@ def load_dataset(
     return replace(dataset, train=train, val=val)
 
 
-def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | None) -> Dataset:
+def read_as_stated(
+    path: PathLike, images: PathLike | None, bit_depth: int | None, *, needs_objects: bool = True
+) -> Dataset:
     """Images that the set puts in no split go to `train`."""
     given = existing(path)
     root, (files, descriptions) = given if given.is_dir() else given.parent, _files_and_descriptions(given)
@@ -111,7 +116,7 @@ def _read_as_stated(path: PathLike, images: PathLike | None, bit_depth: int | No
             splits[split].append(sample)
             deep += [image] if header.deep else []
     faults.raise_any()
-    if not any(len(sample.xyxy) for samples in splits.values() for sample in samples):
+    if needs_objects and not any(len(sample.xyxy) for samples in splits.values() for sample in samples):
         raise InputError(f"The labels in {given} hold no object. Draw boxes on the images, and export them again.")
     if masks_read and splits["train"] and not any(len(sample.xyxy) for sample in splits["train"]):
         # As in MVTec AD, whose splits are meant for learning from good photos.

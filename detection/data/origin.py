@@ -2,11 +2,13 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from detection.data.dataset import Dataset
 from detection.data.loading import load_dataset
+from detection.data.sources import Source, alike, joined, without_repeats
 from stereo.support.errors import InputError
 from stereo.support.files import PathLike
 
@@ -16,9 +18,11 @@ class RunRecord(BaseModel):
 
     data: Path | None = None
     images: Path | None = None
+    sources: list[Source] = []
     seed: int = 0
     joins_mirrors: bool = False
     history: list[dict[str, float | None]] = []
+    replays: Annotated[list[Source], Field(validation_alias=AliasPath("guard", "replays"))] = []
 
 
 def read_run_record(model_file: Path) -> RunRecord:
@@ -43,4 +47,6 @@ def dataset_of_run(
     if record.data is None or not record.data.exists():
         cause = f"was trained on {record.data}, which is gone" if record.data else "doesn't say what it was trained on"
         raise InputError(f"{model_file} {cause}. Give labelled images with --data (data= in Python).")
+    if images is None and any(source.adds for source in record.sources):
+        return joined(without_repeats(alike([source.load(bit_depth) for source in record.sources + record.replays])))
     return load(record.data, images=images or record.images)

@@ -62,7 +62,8 @@ def train_model(work: Path) -> None:
     narrow = {"width": 0.125}
     train(data, first, model="yolov8n", switches=narrow, epochs=10, hold_out=0.08, resume=first.exists(), **RECIPE)
     data = render_dataset(work / "hard-data", range(FIRST_SEED + 1001, FIRST_SEED + 1441), HARD_LABELS)
-    train(data, second, start=first, epochs=12, learning_rate=0.006, hold_out=0.12, resume=second.exists(), **RECIPE)
+    harder: dict[str, Any] = RECIPE | {"epochs": 12, "learning_rate": 0.006, "hold_out": 0.12}
+    train(data, second, start=first, forget=True, resume=second.exists(), **harder)
     store(*load_model(second))
 
 

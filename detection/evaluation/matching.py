@@ -51,4 +51,4 @@ def match_all(samples: Sequence[Sample], detections: Sequence[Detections]) -> Ma
         np.vstack([sample.xyxy, np.full(4, np.nan)])[match_objects(sample, seen)]
         for sample, seen in zip(samples, detections, strict=True)
     ]
-    return Matches(Detections.join(detections), np.concatenate(truths))
+    return Matches(Detections.join(detections), np.concatenate([np.empty((0, 4)), *truths]))

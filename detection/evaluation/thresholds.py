@@ -47,6 +47,8 @@ class Threshold(BaseModel):
     goal: RecallGoal | None = None
 
     def __str__(self) -> str:
+        if not self.objects:
+            return f"{self.value:g}, {self.basis}, with no object to choose by"
         if self.basis in ("safe", "kept") and self.images >= MIN_IMAGES:
             return f"{self.value:g}, {self.basis}, as none of {self.objects} objects was found"
         seen = f"{self.objects} object(s) in {self.images} image(s)"

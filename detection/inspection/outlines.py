@@ -1,5 +1,7 @@
 """An outline in either of its forms: a mask of the image's size, or a polygon in edge coordinates."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -16,23 +18,24 @@ _TOLERANCE_PX = 0.5
 
 
 def as_mask(outline: Outline, size: Size) -> NDArray[np.uint8]:
-    if _is_mask(outline, size):
-        return (outline > 0.5).view(np.uint8)
-    return fill_polygon(edges_to_centres(outline), size) if len(outline) else np.zeros(size[::-1], np.uint8)
+    values = np.asarray(outline)
+    if _is_mask(values, size):
+        return (values > 0.5).view(np.uint8)
+    return fill_polygon(edges_to_centres(values), size) if len(values) else np.zeros(size[::-1], np.uint8)
 
 
 def as_polygon(outline: Outline, size: Size) -> tuple[tuple[float, float], ...] | None:
     """Give the corners of an outline, or of its largest part. None if it is empty."""
-    corners = outline
-    if _is_mask(outline, size):
-        rings = cv2.findContours(as_mask(outline, size), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    corners = np.asarray(outline)
+    if _is_mask(corners, size):
+        rings = cv2.findContours(as_mask(corners, size), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
         if not rings:
             return None
         corners = centres_to_edges(cv2.approxPolyDP(max(rings, key=len), _TOLERANCE_PX, closed=True)[:, 0])
     return tuple((round(x, 1), round(y, 1)) for x, y in corners.astype(float).tolist()) or None
 
 
-def _is_mask(outline: Outline, size: Size) -> bool:
+def _is_mask(outline: NDArray[Any], size: Size) -> bool:
     if outline.shape == size[::-1]:
         return True
     if outline.ndim == 2 and outline.shape[1] == 2 and np.isfinite(outline).all():

@@ -49,6 +49,8 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard
     fitting = Framing(input_size_for(sizes, recipe.size or default), None)
     if recipe.scale:
         return replace(fitting, fixed_scale=recipe.scale)
+    if not any(len(sample.xyxy) for sample in samples):
+        return fitting
     sides = [np.sqrt((sample.xyxy[:, 2:] - sample.xyxy[:, :2]).prod(1)) for sample in samples]
     fitted = [side * fitting.scale(sample) for side, sample in zip(sides, samples, strict=True)]
     scale = min(1.0, CROPPED_OBJECT_PX / float(np.quantile(np.concatenate(sides), 0.05)))
@@ -60,7 +62,7 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe, earlier: ModelCard
 def repeat_rare(samples: Sequence[Sample]) -> NDArray[np.intp]:
     """Each sample's index, repeated by how many times fewer images show its rarest class than show the commonest."""
     images = np.bincount(np.concatenate([np.unique(sample.class_ids) for sample in samples]))
-    repeats = np.minimum(images.max() // np.maximum(images, 1), MAX_REPEATS)
+    repeats = np.minimum(images.max(initial=0) // np.maximum(images, 1), MAX_REPEATS)
     return np.repeat(np.arange(len(samples)), [repeats[sample.class_ids].max(initial=1) for sample in samples])
 
 
@@ -68,7 +70,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
     """One process's share of each batch of a run.
 
     A batch depends only on the seed and its number. So a resumed run, or one spread over several processes, sees the
-    same examples.
+    same examples. The last `replayed` samples are earlier data, which fills half of each epoch.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
         rank: int = 0,
         world: int = 1,
         outlines: bool = False,
+        replayed: int = 0,
     ) -> None:
         self.recipe, self.rank, self.world = recipe, rank, world
         self.images = ScaledImages(samples, [framing.scale(sample) for sample in samples], outlines)
@@ -88,8 +91,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
         outgrown = framing.fixed_scale and any(
             ((s.xyxy[:, 2:] - s.xyxy[:, :2]) * framing.scale(s) > np.divide(size, 2)).any() for s in samples
         )
-        self.examples = len(samples) * int(np.clip(round(crops), 1, MAX_CROPS_AN_IMAGE))
+        new = len(samples) - replayed
+        images = max(2 * new, recipe.batch) if replayed else new
+        self.examples = images * int(np.clip(round(crops), 1, MAX_CROPS_AN_IMAGE))
         self._pool = repeat_rare(samples) if recipe.repeat_rare else np.arange(len(samples))
+        if replayed:
+            sides = self._pool[self._pool < new], self._pool[self._pool >= new]
+            self._pool = np.concatenate([np.resize(side, max(map(len, sides))) for side in sides])
         self.augmentation = Augmentation(
             self.images,
             size,

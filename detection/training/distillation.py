@@ -12,7 +12,8 @@ TEMPERATURE = 2.0
 def distillation_loss(student: Prediction, teacher: Prediction) -> Tensor:
     """The student's divergence from the teacher, summed over the cells of the levels that both have."""
     cells = min(len(student.centres), len(teacher.centres))  # Only a stride-4 level can differ, and it comes first.
-    logits, taught_logits = (output.class_logits[:, -cells:].float() for output in (student, teacher))
+    known = teacher.class_logits.shape[-1]  # Classes that fine-tuning adds come last.
+    logits, taught_logits = (output.class_logits[:, -cells:, :known].float() for output in (student, teacher))
     taught = taught_logits.sigmoid()
     classes = F.binary_cross_entropy_with_logits(logits, taught, reduction="sum")
     entropy = F.binary_cross_entropy_with_logits(taught_logits, taught, reduction="sum")

@@ -1,5 +1,6 @@
 """What a model's training photos looked like to it, so that it can refuse a view unlike them all."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from detection.card import COLOUR_CHANNELS, Looks
 from detection.data.preprocessing import resize, scaled_size
 from detection.inference.detector import Detector
 from stereo.support.progress import progress
+
+Reader = Callable[[], NDArray[np.uint8]]
 
 MAX_PHOTOS = 128
 _MAX_CENTRES = 8
@@ -31,7 +34,7 @@ def _varied(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np
     return np.asarray(varied, np.uint8)
 
 
-def remember_looks(detector: Detector, readers: Sequence[Callable[[], NDArray[np.uint8]]]) -> Looks:
+def remember_looks(detector: Detector, readers: Sequence[Reader]) -> Looks:
     """Sum up as many as `MAX_PHOTOS` of the images that these functions give."""
     random, found = np.random.default_rng(0), []
     for index in progress(random.permutation(len(readers))[:MAX_PHOTOS].tolist(), "Remembering the photos"):
@@ -49,6 +52,19 @@ def remember_looks(detector: Detector, readers: Sequence[Callable[[], NDArray[np
     # Centres lie nearer to the photos that made them than to new ones, the more so the fewer those are.
     limit = _MARGIN * max(float(np.quantile(distances, 0.98)), 0.5) * (1 + 4 * count / len(looks))
     return Looks(centres=tuple(map(_rounded, centres * spread)), units=_rounded(limit * spread))
+
+
+def moved_looks(looks: Looks, before: Detector, after: Detector, readers: Sequence[Reader]) -> Looks:
+    """One model's looks for its successor, which sees all photos differently much as it does these."""
+    images = (read() for read in readers[:: math.ceil(len(readers) / _LOOKS_A_CENTRE)])
+    shift = np.mean([after.look(image) - before.look(image) for image in images], axis=0)
+    return Looks(centres=tuple(map(_rounded, np.add(looks.centres, shift))), units=looks.units)
+
+
+def joined_looks(several: Sequence[Looks]) -> Looks:
+    """Looks to which whatever was familiar to one of these is familiar."""
+    units = np.max([looks.units for looks in several], axis=0)
+    return Looks(centres=sum((looks.centres for looks in several), ()), units=_rounded(units))
 
 
 def _rounded(values: NDArray[np.floating]) -> tuple[float, ...]:

@@ -24,8 +24,10 @@ class Recipe(BaseModel):
 
     model: str | None = None
     switches: dict[str, Any] = {}
+    outlines: bool = False
     imagenet: StrictBool | _Absolute = True
     start: _Absolute | None = None
+    forget: bool = False
     prune: Annotated[float, Field(ge=0, le=0.9)] = 0.0
     teacher: _Absolute | None = None
 
@@ -66,6 +68,8 @@ def read_recipe(settings: dict[str, Any]) -> Recipe:
         raise InputError(f"{first_fault(error)}.") from error
     if recipe.prune and recipe.start is None:
         raise InputError("Pruning needs a trained model. Name its run with --start (start= in Python).")
+    if recipe.forget and recipe.start is None:
+        raise InputError("There is nothing to forget without a trained model. Name its run with --start.")
     if recipe.start and recipe.model:
         raise InputError("A run that starts from a trained model keeps that model's design. Leave the preset out.")
     if recipe.start is None:

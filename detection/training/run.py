@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ValidationError, computed_field
 from torch import Tensor
 
+from detection.data.sources import Source
 from detection.evaluation.scores import wilson_interval
 from detection.evaluation.thresholds import Threshold
 from detection.models.tensors import read_tensors, write_tensors
@@ -42,7 +43,29 @@ class Scores(BaseModel):
     map50: float
     map50_95: float
     ap50: dict[str, float | None]
+    mask_map50: float | None = None
+    mask_map50_95: float | None = None
     classes: dict[str, Counts] = {}
+
+
+class Change(BaseModel):
+    """The starting model and the new one on the same images, each at its own thresholds."""
+
+    before: Scores
+    after: Scores
+
+
+class Guard(BaseModel):
+    """How a run keeps what its starting model knew."""
+
+    replays: list[Source] = []
+    """The data that the model had learnt from, as far as it is still there."""
+    replays_all: bool = False
+    """If not, the model teaches its successor, and keeps its norms."""
+    share: float = 1.0
+    """How much of the change to the weights is saved."""
+    changes: dict[Literal["earlier", "new", "taught"], Change] = {}
+    """On the validation images of the replayed and of the given data, and on some of the latter's training images."""
 
 
 class Epoch(BaseModel):
@@ -52,18 +75,24 @@ class Epoch(BaseModel):
     box: float
     cls: float
     dfl: float
+    outline: float | None = None
     iou: float
     cpu_s: float
     map50: float | None = None
     map50_95: float | None = None
+    mask_map50: float | None = None
+    mask_map50_95: float | None = None
 
     @property
     def fitness(self) -> float:
-        return -1.0 if self.map50 is None or self.map50_95 is None else self.map50 + self.map50_95
+        figures = self.map50, self.map50_95, self.mask_map50, self.mask_map50_95
+        return -1.0 if self.map50 is None else sum(filter(None, figures))
 
     def describe(self, epochs: int) -> str:
         losses = f"Epoch {self.epoch}/{epochs}: box {self.box:.3f}, class {self.cls:.3f}, DFL {self.dfl:.3f}"
         held_out = "" if self.map50 is None else f"; held-out mAP50 {self.map50:.1%}, mAP50-95 {self.map50_95:.1%}"
+        losses += "" if self.outline is None else f", outline {self.outline:.3f}"
+        held_out += "" if self.mask_map50 is None else f", mask mAP50 {self.mask_map50:.1%}"
         return f"{losses}, IoU {self.iou:.3f}{held_out} ({self.cpu_s:.0f} CPU s)"
 
 
@@ -73,8 +102,11 @@ class Run(BaseModel):
     version: Literal[1] = 1
     data: Path | None
     images: Path | None
-    data_digest: str
+    data_digest: str = ""
     recipe: Recipe
+    sources: list[Source] = []
+    """All the data sets that it was given. `data` is the first. Runs that don't say had only that."""
+    guard: Guard | None = None
     joins_mirrors: bool = False
     """Whether its splits keep an image with its mirrored copies. Runs that don't say were split without."""
     stretch: tuple[float, float] | None = None
@@ -94,7 +126,7 @@ class Run(BaseModel):
     def best(self) -> Epoch | None:
         """The epoch whose weights are saved: the last one scored, unless an earlier one was clearly better."""
         scored = [epoch for epoch in reversed(self.history) if epoch.map50 is not None]
-        return next(filter(self.would_keep, scored), None)
+        return next(filter(self.would_keep, scored), self.history[-1] if self.finished else None)
 
     def would_keep(self, epoch: Epoch) -> bool:
         return not self.keeps_best or all(epoch.fitness >= other.fitness - self.luck for other in self.history)

@@ -39,11 +39,7 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     trained, card = load_model(recipe.start)
     if fixed := sorted(recipe.switches.keys() - TRAINING_SWITCHES):
         raise InputError(f"The design of {recipe.start} is fixed, so {fixed[0]!r} can't be switched. Leave it out.")
-    if card.channels != dataset.channels:
-        raise InputError(
-            f"{recipe.start} takes {card.channels} channels, but the data has {dataset.channels}. "
-            "Start from a model of the same kind of input, or from a preset."
-        )
+    check_channels(recipe, card, dataset)
     trained.config = change(trained.config, **recipe.switches)
     trained.head.change_classes(_places(dataset.class_names, card.class_names))
     if recipe.prune:
@@ -52,6 +48,14 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     # A new class may be something that the network has learnt to ignore, which gentle steps don't undo.
     knows_all = set(dataset.class_names) <= set(card.class_names)
     return Start(trained, card.preset, trained if knows_all else None, card)
+
+
+def check_channels(recipe: Recipe, card: ModelCard, dataset: Dataset) -> None:
+    if card.channels != dataset.channels:
+        raise InputError(
+            f"{recipe.start} takes {card.channels} channels, but the data has {dataset.channels}. "
+            "Start from a model of the same kind of input, or from a preset."
+        )
 
 
 def starting_stretch(recipe: Recipe, dataset: Dataset) -> Stretch | None:

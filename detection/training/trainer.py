@@ -1,11 +1,9 @@
 """A training run, from a data set to a run folder."""
 
-import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from detection.card import ModelCard
-from detection.data import Dataset, audit, load_dataset, split_samples
+from detection.data import Dataset, audit
 from detection.data.dataset import class_counts
 from detection.evaluation.thresholds import (
     DEFAULT_THRESHOLD,
@@ -30,13 +28,16 @@ from detection.models.files import MODEL_NAME, load_model, save_model
 from detection.training.assigner import Targets
 from detection.training.batches import Batches, choose_framing
 from detection.training.hardware import Hardware, open_hardware
+from detection.training.keeping import Keeper, inheriting, plan_guard
 from detection.training.learner import DivergedError, Learner
 from detection.training.looks import remember_looks
 from detection.training.losses import class_weights
+from detection.training.material import Material
 from detection.training.optimiser import Updater
+from detection.training.outlining import fit_outlines
 from detection.training.recipe import read_recipe
 from detection.training.run import CHECKPOINT_NAME, Epoch, Run, resumed_recipe
-from detection.training.start import load_teacher, starting_network, starting_stretch
+from detection.training.start import load_teacher, starting_network
 from detection.training.summary import doubts
 from detection.training.validation import Calibrator, detect_all, luck_in, score
 from stereo.support.errors import InputError
@@ -50,7 +51,7 @@ VALIDATIONS = 10
 
 
 def train(
-    data: PathLike | Dataset,
+    data: PathLike | Dataset | Sequence[PathLike | Dataset],
     output: PathLike,
     *,
     resume: bool = False,
@@ -66,6 +67,7 @@ def train(
     once, at the end.
 
     Args:
+        data: One data set or several, whose classes are matched by name.
         resume: Go on from `output`'s last checkpoint, with the settings that it began with. An interrupted
             run also goes on when it is given the same settings again.
         float32: Do without mixed precision.
@@ -80,37 +82,43 @@ def train(
     ):
         stored = _run_to_resume(output, settings, resume, overwrite) if hardware.leads else None
         earlier, state = hardware.from_leader(stored) or (None, None)
-        recipe = resumed_recipe(earlier, settings) if earlier else read_recipe(settings)
+        recipe = resumed_recipe(earlier, settings) if earlier else inheriting(read_recipe(settings))
         if {recipe.start, recipe.teacher} & {output.resolve(), output.resolve() / MODEL_NAME}:
             raise InputError(f"{output} holds the model that this run learns from. Choose another folder.")
-        source = None if isinstance(data, Dataset) else Path(data).resolve()
-        refuse_inputs(output, [source, recipe.images, recipe.start, recipe.teacher])
+        given = _listed(data)
+        paths = [each for each in given if isinstance(each, Path)]
+        run = earlier or Run(
+            data=given[0] if isinstance(given[0], Path) else None,
+            images=recipe.images,
+            recipe=recipe,
+            joins_mirrors=True,
+            guard=plan_guard(recipe, paths),
+        )
+        replayed = [source.path for source in run.guard.replays] if run.guard else []
+        refuse_inputs(output, [*paths, *replayed, recipe.images, recipe.start, recipe.teacher])
 
-        mirrors = earlier.joins_mirrors if earlier else True
-        load = partial(load_dataset, images=recipe.images, bit_depth=recipe.bit_depth, mirrors=mirrors)
-        dataset = data if isinstance(data, Dataset) else load(data)
-        digest = _digest(dataset)
-        if earlier and earlier.data_digest != digest:
+        material = Material.gather(run, given)
+        if earlier and earlier.data_digest != material.digest:
             raise InputError(
                 f"The training images or labels have changed since {output} began, so it can't be resumed. "
                 f"Begin a new run from its weights with --start {output}, or replace it with --overwrite."
             )
+        run.data_digest = material.digest
         if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
-            recipe = recipe.model_copy(update={"model": recipe.preset_for(len(dataset.train))})
-        run = earlier or Run(
-            data=source,
-            images=recipe.images,
-            data_digest=digest,
-            recipe=recipe,
-            joins_mirrors=mirrors,
-            stretch=starting_stretch(recipe, dataset),
-        )
+            run.recipe = recipe.model_copy(update={"model": recipe.preset_for(len(material.dataset.train))})
         if run.finished:
             return run
-        trainer = _Trainer(run, dataset.with_stretch(run.stretch), output, hardware)
+        trainer = _Trainer(run, material, output, hardware)
         if state:
             trainer.restore(state)
         return trainer.fit(on_epoch)
+
+
+def _listed(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Path | Dataset]:
+    several = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    if not several:
+        raise InputError("There is no data set to train on. Give at least one.")
+    return list(dict.fromkeys(each if isinstance(each, Dataset) else Path(each).resolve() for each in several))
 
 
 def _run_to_resume(
@@ -122,65 +130,76 @@ def _run_to_resume(
     if not overwrite and (output / CHECKPOINT_NAME).exists():
         run, state = Run.load(output)
         asked = read_recipe(settings)
-        if asked.model_copy(update={"model": asked.model or run.recipe.model}) == run.recipe:
+        asked = asked.model_copy(update={"model": asked.model or run.recipe.model})
+        if asked == run.recipe or inheriting(asked) == run.recipe:
             return run, state
     refuse_existing(output, overwrite=overwrite)
     return None
 
 
-def _digest(dataset: Dataset) -> str:
-    labels = [(s.path.name, s.size, s.xyxy.tolist(), s.class_ids.tolist()) for s in dataset.train]
-    return hashlib.sha256(repr((dataset.class_names, labels)).encode()).hexdigest()
-
-
 class _Trainer:
-    def __init__(self, run: Run, dataset: Dataset, output: Path, hardware: Hardware) -> None:
-        self.run, self.dataset, self.output, self.hardware = run, dataset, output, hardware
-        recipe = run.recipe
+    def __init__(self, run: Run, material: Material, output: Path, hardware: Hardware) -> None:
+        recipe, dataset = run.recipe, material.dataset
+        self.run, self.dataset, self.held_out = run, dataset, material.held_out
+        self.output, self.hardware = output, hardware
+        keeper = Keeper(run.guard, recipe.start, material, hardware.device) if run.guard and recipe.start else None
+        self.keeper = keeper
         if recipe.batch < hardware.world:
             raise InputError(f"A batch of {recipe.batch} can't be shared by {hardware.world} processes. Raise it.")
-        if not any(len(sample.xyxy) for sample in dataset.train):
+        if not keeper and not any(len(sample.xyxy) for sample in dataset.train):
             raise InputError("No training image has a labelled object. Check that the labels lie with the images.")
         check_recall_goals(recipe.min_recall, dataset.class_names)
         for warning in audit(dataset).warnings if hardware.leads and not run.history else ():
             logger.warning(warning)
-        samples, self.held_out = split_samples(dataset.train, recipe.hold_out, mirrors=run.joins_mirrors)
-        if not any(len(sample.xyxy) for sample in samples):
+        replayed = material.learnt(replayed=True)
+        samples = [*(keeper.lessons() if keeper else material.learnt(replayed=False)), *replayed]
+        if len(samples) == len(replayed) or not (keeper or any(len(sample.xyxy) for sample in samples)):
             raise InputError("Too few training images have a labelled object. Label more of them.")
 
-        start = starting_network(recipe, dataset)
+        start, outlined = fit_outlines(starting_network(recipe, dataset), recipe.outlines, samples, dataset.class_names)
         network = start.network
-        framing = choose_framing(samples, recipe, start.card)
-        self.batches = Batches(samples, framing, recipe, network.config.mixup, hardware.rank, hardware.world)
+        keeps_framing = keeper and not (recipe.size or recipe.scale)
+        framing = keeper.framing(samples) if keeper and keeps_framing else choose_framing(samples, recipe, start.card)
+        self.batches = Batches(
+            samples, framing, recipe, network.config.mixup, hardware.rank, hardware.world, bool(outlined), len(replayed)
+        )
         self.card = ModelCard(
             preset=start.preset,
             class_names=dataset.class_names,
             channels=dataset.channels,  # type: ignore[arg-type]
-            bit_depth=dataset.bit_depth,
+            bit_depth=dataset.bit_depth or (keeper.card.bit_depth if keeper else None),
             stretch=dataset.stretch,
             input_size=framing.input_size,
             scale=float(np.median(self.batches.images.scales)),
             cropped=framing.fixed_scale is not None,
+            outlined=outlined,
             thresholds=(DEFAULT_THRESHOLD,) * len(dataset.class_names),
         )
+        if keeper and keeps_framing:
+            self.card = self.card.model_copy(update=keeper.card.model_dump(include={"scale", "cropped"}))
         counts = class_counts(samples, len(dataset.class_names))
-        self.calibrator = Calibrator(self.card, self.held_out, recipe.min_recall)
+        self.calibrator = Calibrator(self.card, self.held_out, recipe.min_recall, keeper.card if keeper else None)
         if not run.history:
-            run.keeps_best = bool((image_counts(self.held_out, len(counts))[counts > 0] >= MIN_IMAGES).all())
+            shown = image_counts(self.held_out, len(counts))[counts > 0]
+            run.keeps_best = bool(len(shown) and shown.min() >= MIN_IMAGES)
             run.luck = luck_in(self.held_out, len(counts))
             self._warn_of_recall_goals()
+        unrehearsed = keeper.network if keeper and not keeper.guard.replays_all else None
         self.learner = Learner(
             network,
             hardware,
             weights=class_weights(torch.from_numpy(counts)) if network.config.class_weights else None,
-            teacher=load_teacher(recipe, dataset),
-            freeze_norm=recipe.freeze_norm,
+            teacher=load_teacher(recipe, dataset) or unrehearsed,
+            freeze_norm=recipe.freeze_norm or unrehearsed is not None,
         )
         self.updater = Updater(network, recipe.learning_rate, len(self.batches), hardware.dtype, start.trained_part)
         self._say(
             f"Training {start.preset} on {len(samples)} images, with {len(self.held_out)} more held out, "
             f"{framing.describe()}, on the {hardware.device.type.upper()} in {str(hardware.dtype).split('.')[1]}."
         )
+        if keeper:
+            keeper.guard.share = keeper.safe_share(network)
+            self._say(keeper.describe())
 
     def _say(self, message: str) -> None:
         if self.hardware.leads:
@@ -222,11 +241,17 @@ class _Trainer:
     def _finish(self) -> None:
         """Complete the saved model's card, and score it."""
         run, val, network = self.run, self.dataset.val, load_model(self.output)[0].to(self.hardware.device)
+        if (keeper := self.keeper) and (share := keeper.best_share(network, self.card)) < 1:
+            network, keeper.guard.share = keeper.held_back(network, share), share
+            self._say(f"Saving {share:.0%} of the change to the weights, which errs less than all of it.")
         card, run.thresholds = self.calibrator.finally_for(network, self.batches.images.samples)
-        looks = remember_looks(Detector.from_network(network, card), [sample.read for sample in self.dataset.train])
+        detector = Detector.from_network(network, card)
+        looks = keeper.looks(detector) if keeper else remember_looks(detector, [s.read for s in self.dataset.train])
         save_model(self.output / MODEL_NAME, network, card.model_copy(update={"looks": looks}), overwrite=True)
-        if val:
-            run.validation = score(val, detect_all(network, card, val), card.class_names, card.thresholds)
+        detections = detect_all(network, card, val)
+        run.validation = score(val, detections, card.class_names, card.thresholds) if val else None
+        if keeper:
+            keeper.compare(network, card, detections)
         run.save(self.output)
         for doubt in doubts(run):
             logger.warning(doubt)
@@ -256,9 +281,12 @@ class _Trainer:
 
     def _validate(self, epoch: Epoch) -> None:
         """Score the averaged weights on the held-out slice, and save them unless earlier ones were clearly better."""
-        network = self.updater.average
+        network, keeper = self.updater.average, self.keeper
+        network = keeper.held_back(network, keeper.guard.share) if keeper else network
         detections = detect_all(network, self.card, self.held_out)
-        scores = score(self.held_out, detections, self.card.class_names)
-        epoch.map50, epoch.map50_95 = scores.map50, scores.map50_95
+        if self.held_out:
+            scores = score(self.held_out, detections, self.card.class_names)
+            epoch.map50, epoch.map50_95 = scores.map50, scores.map50_95
+            epoch.mask_map50, epoch.mask_map50_95 = scores.mask_map50, scores.mask_map50_95
         if self.run.would_keep(epoch):
             save_model(self.output / MODEL_NAME, network, self.calibrator(detections)[0], overwrite=True)

@@ -10,7 +10,7 @@ import numpy as np
 from detection.card import ModelCard
 from detection.data.dataset import Sample, class_counts
 from detection.detections import Detections
-from detection.evaluation.coco import LOWEST_SCORE, coco_metrics
+from detection.evaluation.coco import LOWEST_SCORE, coco_metrics, mask_metrics
 from detection.evaluation.matching import match_objects, reaching
 from detection.evaluation.thresholds import (
     MIN_IMAGES,
@@ -47,7 +47,10 @@ def score(
         name: Counts(objects=own.objects, found=own.correct.sum(), false_alarms=(~own.correct).sum())
         for name, own in zip(class_names, evidence, strict=False)
     }
-    return Scores(images=len(samples), map50=map50, map50_95=map50_95, ap50=ap50, classes=classes)
+    scores = Scores(images=len(samples), map50=map50, map50_95=map50_95, ap50=ap50, classes=classes)
+    if masks := mask_metrics(samples, detections, class_names):
+        scores.mask_map50, scores.mask_map50_95 = masks.map50, masks.map50_95
+    return scores
 
 
 def luck_in(samples: Sequence[Sample], classes: int) -> float:
@@ -56,7 +59,7 @@ def luck_in(samples: Sequence[Sample], classes: int) -> float:
     return float(np.sqrt(np.sum(1 / counts[counts > 0])) / max(1, np.count_nonzero(counts)))
 
 
-def _witnesses(samples: Sequence[Sample], class_ids: Sequence[int]) -> list[Sample]:
+def witnesses_of(samples: Sequence[Sample], class_ids: Sequence[int]) -> list[Sample]:
     """Some images of each of these classes, and some of any kind for the false alarms."""
     mixed = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
     showing = ([sample for sample in mixed if class_id in sample.class_ids][: 2 * MIN_IMAGES] for class_id in class_ids)
@@ -70,25 +73,29 @@ class Calibrator:
     card: ModelCard
     held_out: Sequence[Sample]
     min_recall: Mapping[str, float]
+    earlier: ModelCard | None = None
+    """Its thresholds and error stand, where too few images speak against them."""
 
     def __call__(
         self, detections: Sequence[Detections], in_training: Sequence[Evidence] = ()
     ) -> tuple[ModelCard, dict[str, Threshold]]:
         names = self.card.class_names
         evidence = gather_evidence(self.held_out, detections, len(names))
-        thresholds = settle_thresholds(evidence, names, {}, self.min_recall, in_training)
+        current = dict(zip(self.earlier.class_names, self.earlier.thresholds, strict=True)) if self.earlier else {}
+        thresholds = settle_thresholds(evidence, names, current, self.min_recall, in_training)
         values = tuple(threshold.value for threshold in thresholds.values())
         passed = reaching(detections, values)
         error = box_error(self.held_out, passed)
-        if error and sum(map(_finds_any, self.held_out, passed)) < MIN_IMAGES:  # Too few to prove it small.
-            error = max(error, ASSUMED_BOX_ERROR)
+        if sum(map(_finds_any, self.held_out, passed)) < MIN_IMAGES:  # Too few to prove it small.
+            error = self.earlier.box_error if self.earlier else error and max(error, ASSUMED_BOX_ERROR)
         return self.card.model_copy(update={"thresholds": values, "box_error": error}), thresholds
 
     def finally_for(self, network: Network, trained_on: Sequence[Sample]) -> tuple[ModelCard, dict[str, Threshold]]:
         """Also consult the training images, on the classes that too few held-out ones show."""
         classes = len(self.card.class_names)
         thin = np.flatnonzero(image_counts(self.held_out, classes) < MIN_IMAGES).tolist()
-        witnesses = _witnesses(trained_on, thin) if thin else []
+        thin = [i for i in thin if not self.earlier or self.card.class_names[i] not in self.earlier.class_names]
+        witnesses = witnesses_of(trained_on, thin) if thin else []
         detections = detect_all(network, self.card, [*self.held_out, *witnesses])
         held = len(self.held_out)
         return self(detections[:held], gather_evidence(witnesses, detections[held:], classes) if witnesses else ())

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from detection.cli.options import BitDepthOption, DataArgument, ImagesOption, MinRecallOption, recall_goals
+from detection.cli.options import BitDepthOption, ImagesOption, MinRecallOption, recall_goals
 from stereo.cli.shell import JsonFlag, OverwriteFlag, parsed, show
 from stereo.support.errors import InputError
 
@@ -19,12 +19,15 @@ def _switch(text: str) -> tuple[str, str]:
 
 
 def train(
-    data: DataArgument,
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="One or more sets of images with their labels.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The run folder to write.")],
     model: Annotated[
         str | None, typer.Option(help="A preset: yolov8n, improved-n, mdcaf-n, edge, mobile, dual-r50 and others.")
     ] = None,
     switch: Annotated[list[str] | None, typer.Option(help="Change one of the preset's switches: NAME=VALUE.")] = None,
+    outlines: Annotated[bool, typer.Option("--outlines", help="Learn outlines too, from polygons or masks.")] = False,
     epochs: Annotated[int | None, typer.Option(help="Passes over the data.  [default: 100]")] = None,
     size: Annotated[int | None, typer.Option(help="The input's longer side in pixels.  [default: up to 640]")] = None,
     scale: Annotated[
@@ -50,6 +53,9 @@ def train(
         str | None, typer.Option(help="A folder with the backbone's ImageNet weights, or none.")
     ] = None,
     start: Annotated[Path | None, typer.Option(help="Fine-tune this run or model, also to new classes.")] = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Let --start's classes and data go, and learn only the given ones.")
+    ] = False,
     prune: Annotated[float | None, typer.Option(help="First remove this share of the FLOPs of --start.")] = None,
     teacher: Annotated[Path | None, typer.Option(help="Distil from this run or model.")] = None,
     images: ImagesOption = None,
@@ -70,6 +76,7 @@ def train(
     given: dict[str, Any] = {
         "model": model and model.lower(),
         "switches": dict(parsed(_switch, text, "--switch") for text in switch) if switch else None,
+        "outlines": outlines or None,
         "epochs": epochs,
         "size": size,
         "scale": scale,
@@ -83,6 +90,7 @@ def train(
         "seed": seed,
         "imagenet": False if imagenet and imagenet.lower() == "none" else imagenet,
         "start": start,
+        "forget": forget or None,
         "prune": prune,
         "teacher": teacher,
         "images": images,
@@ -102,4 +110,4 @@ def train(
     scores = run.validation.model_dump() if run.validation else {}
     result = {"output": output, "epochs": len(run.history), "best_epoch": kept, **scores, "warnings": doubts(run)}
     wrote = f"Wrote {output}, with the weights of epoch {kept} of {len(run.history)}."
-    show(result | run.model_dump(include={"thresholds"}), f"{wrote}\n{summary(run)}".rstrip(), as_json=as_json)
+    show(result | run.model_dump(include={"thresholds", "guard"}), f"{wrote}\n{summary(run)}".rstrip(), as_json=as_json)

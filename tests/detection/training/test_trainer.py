@@ -116,7 +116,8 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_checkpoint(squares, interrupted,
 
 def test_a_run_that_gains_nothing_stops_early(write_squares, trained, tmp_path):
     data = write_squares(tmp_path / "data", count=44)
-    run = train(data, tmp_path / "run", start=trained, learning_rate=1e-12, freeze_norm=True, patience=1, hold_out=0.5)
+    still = {"learning_rate": 1e-12, "freeze_norm": True, "forget": True}
+    run = train(data, tmp_path / "run", start=trained, patience=1, hold_out=0.5, **still)
     assert len(run.history) == 2
 
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from detection.card import ModelCard
 from detection.data import Dataset, audit
@@ -27,6 +26,7 @@ from detection.inference import Detector
 from detection.models.files import MODEL_NAME, load_model, save_model
 from detection.training.assigner import Targets
 from detection.training.batches import Batches, choose_framing
+from detection.training.feeding import feed
 from detection.training.hardware import Hardware, open_hardware
 from detection.training.keeping import Keeper, inheriting, plan_guard
 from detection.training.learner import DivergedError, Learner
@@ -58,6 +58,7 @@ def train(
     overwrite: bool = False,
     device: str = "auto",
     float32: bool = False,
+    workers: int | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
     **settings: Any,
 ) -> Run:
@@ -71,12 +72,13 @@ def train(
         resume: Go on from `output`'s last checkpoint, with the settings that it began with. An interrupted
             run also goes on when it is given the same settings again.
         float32: Do without mixed precision.
+        workers: The processes that draw batches. By default, up to eight for a GPU and none for a CPU.
         on_epoch: Called with each epoch's figures, once its checkpoint is written.
         settings: The fields of `Recipe`, such as `model="edge", epochs=30, size=320`.
     """
     output = Path(output)
     with (
-        open_hardware(device, float32=float32) as hardware,
+        open_hardware(device, float32=float32, workers=workers) as hardware,
         # Whether it may be replaced depends on the run in it, which is safe to read only once it is claimed.
         claim_folder(output, overwrite=True) if hardware.leads else nullcontext(),
     ):
@@ -224,15 +226,15 @@ class _Trainer:
         run, leads = self.run, self.hardware.leads
         self.batches.images.fill()
         steps = range(len(run.history) * self.batches.per_epoch, len(self.batches))
-        batches = iter(DataLoader(self.batches, None, sampler=steps, num_workers=self.hardware.loader_workers))
-        while len(run.history) < run.recipe.epochs and not self._stalled():
-            epoch = self._epoch(len(run.history), batches)
-            run.history.append(epoch)
-            if leads:
-                run.save(self.output, self.updater.state())
-            self._say(epoch.describe(run.recipe.epochs))
-            if on_epoch:
-                on_epoch(epoch)
+        with closing(feed(self.batches, steps, self.hardware.loader_workers)) as batches:
+            while len(run.history) < run.recipe.epochs and not self._stalled():
+                epoch = self._epoch(len(run.history), batches)
+                run.history.append(epoch)
+                if leads:
+                    run.save(self.output, self.updater.state())
+                self._say(epoch.describe(run.recipe.epochs))
+                if on_epoch:
+                    on_epoch(epoch)
         run.finished = True
         if leads:
             self._finish()

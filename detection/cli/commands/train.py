@@ -62,6 +62,9 @@ def train(
     bit_depth: BitDepthOption = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     float32: Annotated[bool, typer.Option("--float32", help="Do without mixed precision.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes that draw batches.  [default: up to 8 for a GPU, else 0]")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the interrupted run in the output folder.")
     ] = False,
@@ -103,7 +106,9 @@ def train(
         except InputError as error:
             raise typer.BadParameter(str(error)) from error
     keep_freed_memory()
-    run = training.train(data, output, resume=resume, overwrite=overwrite, device=device, float32=float32, **settings)
+    run = training.train(
+        data, output, resume=resume, overwrite=overwrite, device=device, float32=float32, workers=workers, **settings
+    )
     if os.environ.get("RANK", "0") != "0":
         return
     kept = run.best.epoch if run.best else None

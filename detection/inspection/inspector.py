@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.findings import Finding, Problem, storable
+from detection.inference.detector import Detector
 from detection.inspection.adapter import AnyDetector, as_detectors
 from detection.inspection.checking import Spoiled, Usable, check, problem_of
 from detection.inspection.detecting import Detected, Search, detect, with_baselines
@@ -92,6 +93,9 @@ class Inspector:
         self.site = next(iter(sites), None)
         self._detectors = [one for one in every if one is not self.site]
         self._needs_depth = any(one.scope.needs_depth for one in self._detectors)
+        # A model of stereo input takes its image from the depth map, so its stretch comes first.
+        models = sorted((one for one in every if isinstance(one, Detector)), key=lambda one: not one.needs_depth)
+        self._stretch = next(filter(None, (one.card.stretch for one in models)), None)
         self._measurer = Measurer(estimator, depth_at_hand=any(one.scope.needs_depth for one in every))
         self.search = Search.of([one.scope for one in every], self.rules)
         """What the detectors look for, together."""
@@ -165,7 +169,7 @@ class Inspector:
         )
 
     def _check(self, watch: FreezeWatch, frames: FrameSet) -> Usable | Spoiled:
-        return check(frames, self.estimator, self.rules, watch, keep_colour=self._needs_depth)
+        return check(frames, self.estimator, self.rules, watch, keep_colour=self._needs_depth, stretch=self._stretch)
 
     def _detect(self, checked: Usable | Spoiled) -> Detected | Spoiled:
         return (

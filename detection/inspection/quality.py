@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import permutations
 from time import monotonic
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detection.findings import Cause
-from detection.visibility import Quality, Visibility, judge_image
+from detection.visibility import Quality, Visibility, judge_image, judge_stretched
 from detection.visibility.survey import THUMBNAIL_SIDE_PX
 from stereo.capture import FrameSet
 from stereo.capture.fitting import fit_rig
@@ -75,6 +75,8 @@ class Checker:
     """Judges a frame set's images, and whether the rig still fits them."""
 
     limits: Quality
+    stretched: bool = False
+    """Whether the images are radiometric ones, stretched to 8 bits."""
 
     def __call__(self, frames: FrameSet, rectified: RectifiedFrames | None) -> Sight:
         """Without `rectified`, only the first camera is judged."""
@@ -83,7 +85,8 @@ class Checker:
             geometry = rectified.pair.rectification
             names = [geometry.names[0], *(pair.rectification.names[1] for pair in rectified.to_match)]
             frames = fit_rig(geometry.raw, frames)[1]  # Mirrored back, as the rectified images are.
-        seen = {name: judge_image(frames[name], self.limits, bit_depth=bit_depth) for name in names}
+        judge = judge_stretched if self.stretched else partial(judge_image, limits=self.limits, bit_depth=bit_depth)
+        seen = {name: judge(frames[name]) for name in names}
         reference = seen[names[0]]
 
         culprit, fault = find_spoiled(seen, self.limits) or (names[0], None)

@@ -6,6 +6,7 @@ a plain backdrop, such as paper or sky, weighs little however black or white it 
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from detection.visibility.darkness import too_dark, too_dim
@@ -16,7 +17,10 @@ from detection.visibility.lines import Grey
 from detection.visibility.softness import blurred, hazy
 from detection.visibility.survey import Survey
 from stereo.capture.bit_depth import settle
-from stereo.formats.images import Image, check_image
+from stereo.formats.images import Image, check_image, to_grey
+
+# Averaged over such a window, a million pixels of noise seldom span this many standard deviations.
+_WINDOW, _NOISE_SPAN_SIGMAS = 5, 12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,3 +59,18 @@ def judge_image(image: Image, limits: Quality | None = None, *, bit_depth: int |
     )
     flaw, spoiled = verdict or (None, dim)
     return Visibility(flaw=flaw, unseen=dim | burnt | spoiled, thumbnail=survey.thumbnail, detailed=survey.detailed)
+
+
+def judge_stretched(image: Image) -> Visibility:
+    """Judge a radiometric image that was stretched to 8 bits.
+
+    Heat has no shadow, glare or black, and its edges are soft. Only a view of mere noise is known to be bad.
+    """
+    survey = Survey.of(image, 8)
+    grey = to_grey(image).astype(np.float32)
+    noise = np.abs(np.diff(grey)).mean() * np.sqrt(np.pi) / 2
+    smooth = cv2.blur(grey, (_WINDOW, _WINDOW))[_WINDOW:-_WINDOW, _WINDOW:-_WINDOW]
+    blank = not smooth.size or np.ptp(smooth) <= 1 + _NOISE_SPAN_SIGMAS * noise / _WINDOW
+    flaw = Flaw("covered", "shows nothing but noise, as if its shutter were closed") if blank else None
+    unseen = np.full_like(survey.detailed, blank)
+    return Visibility(flaw=flaw, unseen=unseen, thumbnail=survey.thumbnail, detailed=survey.detailed)

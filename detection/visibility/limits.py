@@ -14,6 +14,7 @@ class Quality(BaseModel):
         max_blur_px: The blur of the sharpest edges, as a Gaussian's sigma, once the image is halved to 1280 px or less.
         max_black: The share of the image that may be blank, black or white, if the rest lies to one side.
         max_covered: The share of another camera's detail that a camera may lack.
+        radiometric: Whether 16-bit images hold temperatures. A model that was trained on such says so by itself.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -25,3 +26,4 @@ class Quality(BaseModel):
     max_blur_px: float = Field(default=1.5, gt=0)
     max_black: float = Field(default=0.5, ge=0, le=1)
     max_covered: float = Field(default=0.15, ge=0, le=1)
+    radiometric: bool = False

@@ -67,7 +67,7 @@ def _share(cameras: Sequence[Camera], rate_hz: float | None, link_gbps: float | 
     start_s = 0.0
     for camera, stream, delay_s in zip(cameras, streams, delays_s, strict=True):
         with camera.talking():
-            if not _set_ticks(camera, "GevSCPD", delay_s):
+            if not (_set_ticks(camera, "GevSCPD", delay_s) or _set_byte_rate(camera, stream, delay_s)):
                 log.warning(
                     "%s can't pause long enough between packets to share its link. If frames come damaged, use "
                     "smaller packets (--set GevSCPSPacketSize=1500), or give it a port of its own.",
@@ -96,3 +96,14 @@ def _set_ticks(camera: Camera, name: str, seconds: float) -> bool:
     if (ticks := least + min(needed, possible) * node.step) != node.value:  # It may be streaming already.
         camera.nodes.set(name, ticks)
     return needed <= possible
+
+
+def _set_byte_rate(camera: Camera, stream: Stream, delay_s: float) -> bool:
+    """The same pause, for Allied Vision's cameras, which take a rate in its place."""
+    if (node := camera.nodes.find("StreamBytesPerSecond")) is None:
+        return False
+    least, most = node.limits
+    allowed = int(stream.packet_bytes / (delay_s + stream.packet_bits / stream.port_bps))
+    if (rate := least + max(0, min(allowed, most) - least) // node.step * node.step) != node.value:
+        camera.nodes.set("StreamBytesPerSecond", rate)
+    return allowed >= least

@@ -30,6 +30,11 @@ def apply_settings(nodes: Nodes, settings: CameraSettings) -> None:
     nodes.set_if_present("AcquisitionFrameRateEnable", False)
     nodes.set_if_present("ImageCompressionMode", "Off")
     nodes.set_if_present("GenDCStreamingMode", "Off")
+    # A sequencer gives each frame its own region and exposure.
+    nodes.set_if_present("SequenceEnable", False)
+    nodes.set_if_present("SequencerMode", "Off")
+    # In its legacy mode, a Basler scout has no FrameStart trigger.
+    nodes.set_if_present("TriggerControlImplementation", "Standard")
     _apply_fields(nodes, settings)
     for name, value in others:
         if name != "UserSetLoad":
@@ -111,9 +116,12 @@ def _set_white_balance(nodes: Nodes, balance: str | tuple[float, float, float]) 
         nodes.set("BalanceWhiteAuto", balance)
         return
     nodes.set_if_present("BalanceWhiteAuto", "Off")
+    offered = nodes.choices("BalanceRatioSelector")
+    green = 1 if "Green" in offered else balance[1]  # Some cameras fix it at 1.
     for colour, ratio in zip(_COLOURS, balance, strict=True):
-        nodes.set("BalanceRatioSelector", colour)
-        nodes.set("BalanceRatio", ratio)
+        if colour != "Green" or colour in offered:
+            nodes.set("BalanceRatioSelector", colour)
+            nodes.set("BalanceRatio", ratio / green)
 
 
 def drive_line(nodes: Nodes, line: str, signal: str) -> str:
@@ -133,7 +141,20 @@ def drive_line(nodes: Nodes, line: str, signal: str) -> str:
     return source
 
 
+def drive_by_command(nodes: Nodes, line: str) -> None:
+    """Make a line follow `UserOutputValue`, and switch it off."""
+    signal = drive_line(nodes, line, "UserOutput")
+    # Makers spell the selector's entries differently. On older Baslers the signal has no number, and OutN has the Nth.
+    number = signal.removeprefix("UserOutput") or line.partition(":")[0].strip().lower().removeprefix("out")
+    for name in (f"UserOutput{number}", f"UserOutputValue{number}"):
+        if name in nodes.choices("UserOutputSelector"):
+            nodes.set("UserOutputSelector", name)
+    nodes.set("UserOutputValue", False)
+
+
 def select_line(nodes: Nodes, line: str, mode: str) -> None:
+    if mode == "Input" and not nodes.has("LineSelector"):  # Its lines can't be changed, and are inputs by name.
+        return
     nodes.set("LineSelector", line)
     if nodes.get("LineMode", mode) != mode:
         nodes.set("LineMode", mode)
@@ -182,5 +203,7 @@ def read_settings(nodes: Nodes) -> dict[str, Any]:
 
 
 def _balance_ratio(nodes: Nodes, colour: str) -> float:
+    if colour not in nodes.choices("BalanceRatioSelector"):
+        return 1.0
     nodes.set("BalanceRatioSelector", colour)
     return nodes.get("BalanceRatio")

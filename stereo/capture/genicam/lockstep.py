@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from stereo.capture.frames import FrameSet
 from stereo.capture.genicam.camera import Camera, Shot
-from stereo.capture.genicam.configuring import drive_line
+from stereo.capture.genicam.configuring import drive_by_command
 from stereo.capture.genicam.triggers import Trigger
 from stereo.capture.source import Losses
 from stereo.support.errors import CaptureError
@@ -59,10 +59,7 @@ class Lockstep:
         self._askers = ThreadPoolExecutor(len(cameras), "camera-ready")
         if projector:
             with cameras[0].talking():
-                output = drive_line(cameras[0].nodes, projector, "UserOutput")
-                if output in cameras[0].nodes.choices("UserOutputSelector"):
-                    cameras[0].nodes.set("UserOutputSelector", output)
-                cameras[0].nodes.set("UserOutputValue", False)
+                drive_by_command(cameras[0].nodes, projector)
 
     def take(self, key: str, *, fire_ahead: bool = False) -> FrameSet:
         """Give the next set, or raise `SetLostError`.

@@ -22,12 +22,12 @@ _OTHER_NAMES = {
     "Gain": ("GainAbs",),
     "PtpDataSetLatch": ("GevIEEE1588DataSetLatch",),
     "PtpEnable": ("GevIEEE1588",),
-    "PtpOffsetFromMaster": ("GevIEEE1588OffsetFromMaster",),
+    "PtpOffsetFromMaster": ("GevIEEE1588OffsetFromMaster", "GevIEEE1588OffsetFromMasterLatched"),
     "PtpStatus": ("GevIEEE1588StatusLatched", "GevIEEE1588Status"),
     "SensorHeight": ("HeightMax",),
     "SensorWidth": ("WidthMax",),
     "TimestampLatch": ("GevTimestampControlLatch",),
-    "TimestampLatchValue": ("GevTimestampValue",),
+    "TimestampLatchValue": ("GevTimestampValue", "Timestamp"),
 }
 # Sensors round a time to whole rows, and a gain to their own steps.
 _ROUNDING = 0.05
@@ -89,7 +89,10 @@ class Nodes:
     def find(self, name: str) -> Parameter | None:
         """The parameter, if the camera has it in its present mode."""
         nodes = map(self._lookup, (name, *_OTHER_NAMES.get(name, ())))
-        return next((node for node in nodes if node is not None and (node.readable or node.writable)), None)
+        # Some cameras give a parameter's name to a category.
+        return next(
+            (node for node in nodes if node and node.kind != "other" and (node.readable or node.writable)), None
+        )
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
@@ -148,7 +151,7 @@ class Nodes:
 
     def _writable(self, name: str) -> Parameter:
         node = self.find(name)
-        if node is None or node.kind == "other":
+        if node is None:
             raise CaptureError(f"{self.label} has no setting {name}, or not in its present mode. Leave it out.")
         if not node.writable:
             raise CaptureError(f"{self.label} can't change {name}: it is read-only, or another setting locks it.")

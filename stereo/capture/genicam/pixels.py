@@ -17,6 +17,8 @@ _TO_RGB = {
     "BayerBG": cv2.COLOR_BayerBGGR2RGB,
     "BGRa": cv2.COLOR_BGRA2RGB,
     "RGBa": cv2.COLOR_RGBA2RGB,
+    "BGRA": cv2.COLOR_BGRA2RGB,
+    "RGBA": cv2.COLOR_RGBA2RGB,
     "BGR": cv2.COLOR_BGR2RGB,
     "RGB": None,
     "Mono": None,

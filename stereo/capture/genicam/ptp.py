@@ -14,10 +14,12 @@ _POLL_S = 0.25
 
 
 def enable_ptp(camera: Camera) -> None:
-    if not camera.nodes.has("PtpEnable"):
+    nodes = camera.nodes
+    name, on = ("PtpEnable", True) if nodes.has("PtpEnable") else ("PtpMode", "Auto")
+    if not nodes.has(name):
         raise CaptureError(f"{camera.label} has no PTP. Trigger by software or by a line instead.")
-    if not camera.nodes.get("PtpEnable"):  # Enabling it again would restart the negotiation.
-        camera.nodes.set("PtpEnable", True)
+    if nodes.get(name) in (False, "Off"):  # Enabling it again would restart the negotiation.
+        nodes.set(name, on)
 
 
 def wait_for_ptp(cameras: Collection[Camera], timeout_s: float) -> None:

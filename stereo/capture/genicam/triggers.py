@@ -70,6 +70,7 @@ class NoTrigger(Trigger):
         _switch_triggers_off(camera)
         if self._rate_hz:
             camera.nodes.set_if_present("AcquisitionFrameRateEnable", True)
+            camera.nodes.set_if_present("AcquisitionFrameRateAuto", "Off")
             camera.nodes.set("AcquisitionFrameRate", self._rate_hz)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pypylon import genicam, pylon
 
 from stereo.capture.basler import Bus
-from tests.stereo.capture.fake_nodes import Integer, NodeMap, node_map
+from tests.stereo.capture.fake_nodes import LOCKED_WHILE_GRABBING, Integer, NodeMap, node_map
 
 LIT = 10_000
 
@@ -22,6 +22,7 @@ class FakeCamera:
 
     def __init__(self, serial, generation="ace 2", *, offset_s=0.0, has_clock=True, faults=None, **behaviour):
         self.serial, self.generation, self.offset_s, self.has_clock = serial, generation, offset_s, has_clock
+        self.is_old = generation in ("ace", "allied")
         self.faults = faults or {}
         self.arming_s = behaviour.get("arming_s", 0.0)
         self.away_s = behaviour.get("away_s", 0.0)
@@ -40,21 +41,21 @@ class FakeCamera:
 
     @property
     def uses_ptp(self):
-        return self.value("PtpEnable") or self.value("GevIEEE1588")
+        return self.value("PtpEnable") or self.value("GevIEEE1588") or self.value("PtpMode") == "Auto"
 
     def state(self):
         return {key: node.value for key, node in self.nodes.leaves() if node.writable and node.readable}
 
     def tick_hz(self):
-        return 125_000_000 if self.generation == "ace" and not self.uses_ptp else 10**9
+        return 125_000_000 if self.is_old and not self.uses_ptp else 10**9
 
     def ticks(self, at=None):
         return round(((at or time.perf_counter()) + (1e6 if self.uses_ptp else self.offset_s)) * self.tick_hz())
 
     def expose(self, source, at):
-        modes = self.nodes["TriggerMode"]
-        armed = (modes["FrameStart"].value, modes["AcquisitionStart"].value) == ("On", "Off")
-        if not (armed and self.grabbing and self.value("TriggerSource") == source and at >= self.ready_at):
+        armed = [name for name, mode in self.nodes["TriggerMode"].items() if mode.value == "On"] == ["FrameStart"]
+        listens = self.nodes["TriggerSource"]["FrameStart"].value.startswith(source)
+        if not (armed and self.grabbing and listens and at >= self.ready_at):
             return
         fault = self.faults.pop(self.bus.moment, None)
         if fault == "unplug":
@@ -67,17 +68,24 @@ class FakeCamera:
             frame = self._frame(at, succeeded=fault != "damage")
             if fault != "lose" and len(self._waiting) < self.MaxNumBuffer.value:
                 (self._late if fault == "late" else self._waiting).append(frame)
-        if self.nodes["LineSource"]["Line2"].value == "ExposureActive" and self.bus.wired:
+        if self._is("LineSource", "Line2", "ExposureActive") and self.bus.wired:
             exposure_s = (self.value("ExposureTime") or self.value("ExposureTimeAbs")) / 1e6
             for follower in self.bus.cameras[1:]:
-                rises = follower.value("TriggerActivation") == "RisingEdge"
+                rises = follower._is("TriggerActivation", "FrameStart", "RisingEdge")
                 at_end = (rises != follower.nodes["LineInverter"]["Line1"].value) == self.bus.idle_level
                 follower.expose("Line1", at + 20e-6 + at_end * exposure_s)
+
+    def _is(self, name, selected, value):
+        return any(key.endswith(selected) and node.value == value for key, node in self.nodes.get(name, {}).items())
+
+    def _lock(self, locked):
+        for name in self.nodes.keys() & LOCKED_WHILE_GRABBING:
+            self.nodes[name].writable = not locked
 
     def _frame(self, at, succeeded):
         block_id, ticks = self._next_id, self.ticks(at) if self.has_clock else 0
         self._next_id = block_id + 1 if self.generation == "usb" else block_id % 65_535 + 1
-        lit = self.bus.cameras[0].nodes["UserOutputValue"]["UserOutput1"].value
+        lit = self.bus.cameras[0]._is("UserOutputValue", "1", True)
         image = np.full((self.value("Height"), self.value("Width")), self.bus.moment + LIT * lit, np.uint16)
         return SimpleNamespace(
             IsValid=lambda: True,
@@ -104,6 +112,7 @@ class FakeCamera:
 
     def StartGrabbing(self, strategy):
         assert strategy == pylon.GrabStrategy_OneByOne
+        self._lock(True)
         self.grabbing, self._next_id = True, self.first_id
         self.ready_at = time.perf_counter() + self.arming_s
 
@@ -111,6 +120,7 @@ class FakeCamera:
         if self.hangs and self.removed:
             threading.Event().wait(5)
             return
+        self._lock(False)
         self.grabbing = False
         self._waiting.clear()
 
@@ -195,7 +205,7 @@ class FakeBus(Bus):
         for camera in self.cameras:
             keys = camera.value("ActionDeviceKey"), camera.value("ActionGroupKey"), camera.GetSubnetAddress()
             if keys == (device_key, group_key, subnet) and mask & camera.value("ActionGroupMask"):
-                camera.expose("Action1", at_ns / 1e9 - 1e6)
+                camera.expose("Action", at_ns / 1e9 - 1e6)
 
     def save_features(self, camera):
         """A real camera's saved features leave out PTP."""

@@ -6,9 +6,16 @@ from genicam import genapi, gentl
 from pypylon import genicam, pylon
 
 from stereo.capture.gentl import Producer
-from tests.stereo.capture.fake_nodes import Boolean, Choice, Command, Float, Integer, NodeMap
+from tests.stereo.capture.fake_nodes import Boolean, Category, Choice, Command, Float, Integer, NodeMap
 
-TYPES = {Choice: "Enumeration", Boolean: "Boolean", Integer: "Integer", Float: "Float", Command: "Command"}
+TYPES = {
+    Category: "Category",
+    Choice: "Enumeration",
+    Boolean: "Boolean",
+    Integer: "Integer",
+    Float: "Float",
+    Command: "Command",
+}
 
 
 class Node:

@@ -1,8 +1,7 @@
-"""Node maps of three generations of Basler cameras.
+"""Node maps of three generations of Basler cameras, and of the other makers' that differ most from them.
 
-Names, ranges and behaviour follow docs.baslerweb.com: Timestamp, Precision Time Protocol, Action Commands,
-Network-Related Parameters, Image ROI, Gain and the pylon parameter reference, which says for each name what
-generations have it.
+`benchmarks/capture/descriptions.py` checks names, types, entries, selectors and locks against real cameras' GenICam
+descriptions. Ranges and behaviour follow docs.baslerweb.com.
 """
 
 from pypylon import genicam
@@ -69,8 +68,8 @@ class Boolean(Node, genicam.IBoolean):
 
 
 class Choice(Node, genicam.IEnumeration):
-    def __init__(self, *choices):
-        super().__init__(choices[0])
+    def __init__(self, *choices, **access):
+        super().__init__(choices[0], **access)
         self.choices = choices
 
     def GetSymbolics(self):
@@ -95,6 +94,11 @@ class Text(Node, genicam.IString):
     pass
 
 
+class Category(Node):
+    def GetValue(self):
+        raise AttributeError("A category has no value")
+
+
 class NodeMap(dict):
     """A name that maps to a dict has one node for each value of its selector."""
 
@@ -111,9 +115,69 @@ class NodeMap(dict):
             yield from (((name, key), leaf) for key, leaf in (node if isinstance(node, dict) else {"": node}).items())
 
 
+SELECTED = {
+    "TriggerSelector": ("TriggerMode", "TriggerSource", "TriggerActivation"),
+    "LineSelector": ("LineMode", "LineSource", "LineInverter", "LineStatus"),
+    "BalanceRatioSelector": ("BalanceRatio", "BalanceRatioAbs"),
+    "UserOutputSelector": ("UserOutputValue",),
+    "ROIZoneSelector": ("ROIZoneMode",),
+}
+LOCKED_WHILE_GRABBING = ("Width", "Height", "PixelFormat", "GevSCPSPacketSize", "UserSetLoad")
+
+
 def node_map(camera):
-    """`camera.generation` is "ace" (the first GigE cameras), "ace 2" (GigE) or "usb"."""
-    old, lines, colours = camera.generation == "ace", ("Line1", "Line2", "Line3"), ("Red", "Green", "Blue")
+    """`camera.generation` is Basler's "ace" (the first GigE ones), "ace 2" (GigE), "usb", or in `OTHER_MAKERS`."""
+    nodes = _basler_nodes(camera)
+    if camera.generation in OTHER_MAKERS:
+        lacking, own = OTHER_MAKERS[camera.generation](nodes)
+        nodes = {name: node for name, node in nodes.items() if not name.startswith(lacking)} | own
+    return NodeMap(nodes, {name: selector for selector, names in SELECTED.items() for name in names})
+
+
+def _each(keys, make):
+    return {key: make() for key in keys}
+
+
+def _allied_vision(nodes):
+    """A Manta or a Prosilica, with the category that older firmware calls Gain."""
+    lacking = ("Line", "UserOutput", "GevIEEE", "GevSCPD", "GevSCFTD", "GevLink", "Scaling", "Stacked", "Resulting")
+    return (*lacking, "ROI", "Sequence"), {
+        "Gain": Category(writable=False),
+        "BalanceRatioSelector": Choice("Red", "Blue"),
+        "PtpMode": Choice("Off", "Auto"),
+        "PtpStatus": Choice("Slave", writable=False),
+        "StreamBytesPerSecond": Integer(115_000_000, 1_000_000, 124_000_000),
+        "TriggerSource": _each(nodes["TriggerMode"], lambda: Choice("Line1", "Software", "Action0")),
+    }
+
+
+def _flir(nodes):
+    """A Blackfly S with the older Point Grey cameras' outputs, frame rate and clock."""
+    rate = Float(10.0, 1, 100, writable=False)
+    auto = Choice("Continuous", "Off")
+    auto.FromString = lambda text: auto.SetValue(text) or setattr(rate, "writable", text == "Off")
+    outputs = ("UserOutputValue2", "UserOutputValue1")
+    return ("Ptp", "Bsl", "Resulting", "GevSCFTD", "TimestampLatchValue", "ImageCompression"), {
+        "Timestamp": nodes["TimestampLatchValue"],
+        "GevIEEE1588": nodes["PtpEnable"],
+        "GevIEEE1588DataSetLatch": nodes["PtpDataSetLatch"],
+        "GevIEEE1588StatusLatched": nodes["PtpStatus"],
+        "GevIEEE1588OffsetFromMasterLatched": nodes["PtpOffsetFromMaster"],
+        "AcquisitionFrameRate": rate,
+        "AcquisitionFrameRateAuto": auto,
+        "SequencerMode": Choice("Off", "On"),
+        "TriggerSource": _each(nodes["TriggerMode"], lambda: Choice("Line1", "Software", "Action0")),
+        "UserOutputSelector": Choice(*outputs),
+        "UserOutputValue": _each(outputs, lambda: Boolean(False)),
+    }
+
+
+OTHER_MAKERS = {"allied": _allied_vision, "flir": _flir}
+
+
+def _basler_nodes(camera):
+    old, lines, colours = camera.is_old, ("Line1", "Line2", "Line3"), ("Red", "Green", "Blue")
+    triggers = ("FrameStart", "AcquisitionStart" if old else "FrameBurstStart")
     suffix = "Abs" if old else ""
     latched = Integer(0, writable=False)
     nodes = {
@@ -136,25 +200,26 @@ def node_map(camera):
         "BslResultingAcquisitionFrameRate" if camera.generation == "ace 2" else f"ResultingFrameRate{suffix}": Float(
             100.0, writable=False
         ),
-        "TriggerSelector": Choice("FrameStart", "AcquisitionStart"),
-        "TriggerMode": {"FrameStart": Choice("Off", "On"), "AcquisitionStart": Choice("Off", "On")},
-        "TriggerSource": Choice("Line1", "Line3", "Software", "Action1"),
-        "TriggerActivation": Choice("RisingEdge", "FallingEdge"),
+        "TriggerSelector": Choice(*triggers),
+        "TriggerMode": _each(triggers, lambda: Choice("Off", "On")),
+        "TriggerSource": _each(triggers, lambda: Choice("Line1", "Line3", "Software", "Action1")),
+        "TriggerActivation": _each(triggers, lambda: Choice("RisingEdge", "FallingEdge")),
         "TriggerSoftware": Command(camera.ExecuteSoftwareTrigger),
         "LineSelector": Choice(*lines),
         "LineInverter": {line: Boolean(False) for line in lines},
-        "LineStatus": Node(lambda: camera.bus.idle_level != nodes["LineInverter"]["Line1"].value, writable=False),
+        "LineStatus": _each(lines, lambda: Boolean(False, writable=False))
+        | {"Line1": Boolean(lambda: camera.bus.idle_level != nodes["LineInverter"]["Line1"].value, writable=False)},
         "UserSetSelector": Choice("Default", "UserSet1"),
         "UserSetLoad": Command(lambda: nodes[f"ExposureTime{suffix}"].SetValue(7000.0) or nodes["Width"].SetValue(64)),
         "LineMode": {line: Choice("Input") if line == "Line1" else Choice("Input", "Output") for line in lines},
-        "LineSource": {line: Choice("Off", "ExposureActive", f"UserOutput{n}") for n, line in enumerate(lines)},
+        "LineSource": {line: Choice("Off", "ExposureActive", f"UserOutput{n or 3}") for n, line in enumerate(lines)},
         "UserOutputSelector": Choice("UserOutput2", "UserOutput1"),
         "UserOutputValue": {"UserOutput1": Boolean(False), "UserOutput2": Boolean(False)},
     }
     if old:
         nodes |= {"ScalingHorizontalAbs": Float(1.0, 0.1, 1), "StackedZoneImagingEnable": Boolean(False)}
-        nodes |= {"DecimationVertical": Integer(1, 1, 8)}
-    elif camera.generation == "usb":
+        nodes |= {"DecimationVertical": Integer(1, 1, 8), "SequenceEnable": Boolean(False)}
+    if old or camera.generation == "usb":
         nodes["ROIZoneSelector"] = Choice("Zone0", "Zone1")
         nodes["ROIZoneMode"] = {zone: Choice("Off", "On") for zone in ("Zone0", "Zone1")}
     else:
@@ -167,13 +232,11 @@ def node_map(camera):
         nodes["GevTimestampValue" if old else "TimestampLatchValue"] = latched
     if camera.generation != "usb":
         nodes |= _gige_nodes(camera, old)
-    selectors = {"TriggerMode": "TriggerSelector", "LineMode": "LineSelector", "LineSource": "LineSelector"}
-    selectors |= {f"BalanceRatio{suffix}": "BalanceRatioSelector", "UserOutputValue": "UserOutputSelector"}
-    return NodeMap(nodes, selectors | {"LineInverter": "LineSelector", "ROIZoneMode": "ROIZoneSelector"})
+    return nodes
 
 
 def _gige_nodes(camera, old):
-    status = Node("Disabled", writable=False)
+    status = Choice("Disabled", "Listening", "Master", "Slave", writable=False)
 
     def latch_status():
         status.value = camera.ptp_states.pop(0) if len(camera.ptp_states) > 1 else camera.ptp_states[0]
@@ -192,4 +255,4 @@ def _gige_nodes(camera, old):
         "ActionGroupKey": Integer(0, 0, 2**32 - 1),
         "ActionGroupMask": Integer(0, 0, 2**32 - 1),
     }
-    return nodes if old else nodes | {"PtpServoStatus": Node("Locked", writable=False)}
+    return nodes if old else nodes | {"PtpServoStatus": Choice("Locked", writable=False)}

@@ -14,6 +14,7 @@ from stereo import CaptureError, InputError
 from stereo.capture import BaslerSource, CameraSettings, Recording, linux_usb, record
 from stereo.capture.genicam.bandwidth import Stream, plan_packet_delays
 from tests.stereo.capture.fake_basler import LIT, FakeBus, FakeCamera
+from tests.stereo.capture.fake_nodes import Boolean, Choice
 
 FULL_FRAME = CameraSettings(region=(0, 0, 1920, 1200))
 
@@ -61,7 +62,7 @@ def test_a_setting_that_does_not_stick_is_refused():
 @pytest.mark.parametrize("trigger", ["software", "leader:Line2:Line1", "ptp"])
 def test_a_camera_is_left_as_it_was_found(trigger, generation):
     camera = FakeCamera("1", generation)
-    camera.nodes["ReverseX"].value, camera.nodes["TriggerMode"]["AcquisitionStart"].value = True, "On"
+    camera.nodes["ReverseX"].value, [*camera.nodes["TriggerMode"].values()][1].value = True, "On"
     before = camera.state()
     with opened(FakeBus(camera), CameraSettings(exposure_s=0.02, strobe="Line3"), trigger=trigger) as source:
         source.reconnect()
@@ -112,6 +113,15 @@ def test_decimation_shows_in_the_readout_and_compression_is_switched_off():
     with opened(bus) as source:
         assert source.snapshot().info["left"].readout.binning == (1, 2)
         assert bus.cameras[1].value("ImageCompressionMode") == "Off"
+
+
+def test_an_output_whose_signal_has_no_number_follows_its_own_switch():
+    camera = FakeCamera("1", "ace")
+    camera.nodes["LineSelector"] = Choice("Out1")
+    camera.nodes |= {"LineMode": Choice("Output"), "LineSource": {"Out1": Choice("ExposureActive", "UserOutput")}}
+    camera.nodes["LineInverter"]["Out1"] = Boolean(False)
+    with opened(FakeBus(camera), projector="Out1") as source:
+        assert source.snapshot().pattern["left"][0, 0] >= LIT
 
 
 def test_a_user_set_loads_before_the_settings_that_override_it():

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from stereo import CaptureError, InputError, Recording
 from stereo.capture import CameraSettings, GentlSource, list_devices
 from stereo.cli import app
-from tests.stereo.capture.fake_basler import FakeBus, FakeCamera
+from tests.stereo.capture.fake_basler import LIT, FakeBus, FakeCamera
 from tests.stereo.capture.fake_harvester import fake_producer
 from tests.stereo.capture.test_fake_basler import moments
 
@@ -100,3 +100,34 @@ def test_pulses_from_elsewhere_pair_by_time():
     with faked(bus, trigger="line") as source:
         bus.pulse(30)
         assert moments(source, 28) == [moment for moment in range(30) if moment not in (2, 4)]
+
+
+@pytest.mark.parametrize("maker", ["allied", "flir"])
+@pytest.mark.parametrize("trigger", ["software", "line", "ptp"])
+def test_other_makers_cameras_pair_and_are_left_as_found(maker, trigger, caplog):
+    bus = FakeBus(FakeCamera("1", maker), FakeCamera("2", maker, offset_s=5))
+    before = bus.cameras[0].state()
+    with faked(bus, trigger=trigger, **({} if trigger == "line" else {"max_skew_s": math.inf})) as source:
+        bus.pulse(3 * (trigger == "line"))
+        assert moments(source, 3) == [0, 1, 2]
+    assert bus.cameras[0].state() == before
+    assert not caplog.text
+
+
+def test_allied_vision_has_no_green_ratio_and_takes_a_byte_rate():
+    bus = FakeBus(FakeCamera("1", "allied"), FakeCamera("2", "allied"))
+    with faked(bus, CameraSettings(white_balance=(3, 2, 4))) as source:
+        assert source.settings["left"]["white_balance"] == [1.5, 1, 2]
+        assert 0.85 < sum(camera.value("StreamBytesPerSecond") for camera in bus.cameras) / 125e6 < 0.9
+
+
+def test_flir_has_its_own_names_for_outputs_rates_and_offsets():
+    camera = FakeCamera("1", "flir")
+    camera.nodes["SequencerMode"].value = "On"
+    with faked(FakeBus(camera), projector="Line2") as source:
+        assert (source.snapshot().pattern["left"][0, 0] >= LIT, camera.value("SequencerMode")) == (True, "Off")
+    with faked(FakeBus(camera), trigger="free", rate_hz=20):
+        assert camera.value("AcquisitionFrameRate") == 20
+    camera.nodes["GevIEEE1588OffsetFromMasterLatched"].value = 5_000_000
+    with pytest.raises(CaptureError, match="5000 µs from its master"):
+        faked(FakeBus(camera), trigger="ptp", ptp_timeout_s=0)

@@ -99,10 +99,25 @@ class Recorder:
         self._queue.append(self._writers.submit(self._write_set, images, entry, before))
         self._queued += 1
 
+    def flush(self) -> None:
+        """Wait until every queued set is finished, and raise `CaptureError` if one could not be written."""
+        while self._queue:
+            self._finish_oldest()
+
+    @property
+    def failure(self) -> CaptureError | None:
+        """What the next `write` or `flush` will raise, as soon as it has happened. Any thread may ask."""
+        for future in self._queue.copy():
+            if not future.done():
+                break
+            if isinstance(error := future.exception(), OSError):
+                return self._stopped_by(error)
+        return None
+
     def close(self) -> None:
-        """Wait until every queued set is finished."""
+        """Flush, and let go of the folder."""
         with self._held:
-            self._finish_all()
+            self.flush()
 
     def __enter__(self) -> Self:
         return self
@@ -115,7 +130,7 @@ class Recorder:
         if natural_order(key.lower()) > self._highest_key:
             self._highest_key = natural_order(key.lower())
             return
-        self._finish_all()
+        self.flush()
         if image_path(self.folder, self._names[0], key).exists():
             raise InputError(f"{self.folder} already holds a set with the key {key!r}. Give each set its own.")
 
@@ -129,19 +144,18 @@ class Recorder:
         write_file(self.folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n", overwrite=True)
         self._names = list(manifest.cameras)
 
-    def _finish_all(self) -> None:
-        while self._queue:
-            self._finish_oldest()
-
     def _finish_oldest(self) -> None:
         try:
             self._queue.popleft().result()
         except OSError as error:
             self._queue.clear()
-            raise CaptureError(
-                f"Recording to {self.folder} stopped: {error.strerror}. The {self.written} finished sets are intact. "
-                "Free some space or choose another folder, then record the rest."
-            ) from error
+            raise self._stopped_by(error) from error
+
+    def _stopped_by(self, error: OSError) -> CaptureError:
+        return CaptureError(
+            f"Recording to {self.folder} stopped: {error.strerror}. The {self.written} finished sets are intact. "
+            "Free some space or choose another folder, then record the rest."
+        )
 
     def _write_set(self, images: Mapping[Path, PngRows], entry: Entry, before: Future[None] | None) -> None:
         drafts = {path: path.with_name(f".{path.name}.partial") for path in images}

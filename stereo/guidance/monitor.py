@@ -10,7 +10,7 @@ import numpy as np
 from stereo.capture import FrameSet, Recorder, Source
 from stereo.formats.images import Image, encode_image, to_rgb8
 from stereo.geometry import Rig
-from stereo.guidance.ending import Ending
+from stereo.guidance.ending import Ending, failed
 from stereo.guidance.guide import Guidance
 from stereo.guidance.quality import blur_limit_px, board_blur_px, judge_exposure, scene_blur_px
 from stereo.support.errors import RigsightError
@@ -63,7 +63,10 @@ class Monitor:
 
     def state(self) -> dict[str, Any]:
         # The ending is read first, so that it never comes with an earlier count.
-        always = {"ending": self.ending and asdict(self.ending), "saved": self.saved}
+        ending = self.ending
+        if ending is None and self.recorder and (failure := self.recorder.failure):  # The next set may be far off.
+            ending = failed(failure, self.saved, self.recorder.folder)
+        always = {"ending": ending and asdict(ending), "saved": self.saved}
         if (latest := self._latest) is None:
             return always | {"number": 0, "prompt": "Waiting for the first frames.", "advice": [], "cameras": []}
         frames, guidance = latest.frames, latest.guidance

@@ -67,7 +67,8 @@ def run_capture(
         with recorder or nullcontext():
             sets = islice(_chosen(source, guide, page, requests), frames)
             total = None if guide or requests is not None else frames or source.count
-            summary = _drain(progress(sets, "Capturing", total), source, recorder)
+            one_by_one = bool(guide or requests is not None or (page and page.takes_snapshots))
+            summary = _drain(progress(sets, "Capturing", total), source, recorder, one_by_one)
         if recorder:
             summary = replace(summary, frames=recorder.written, rig_path=_save_rig(guide, recorder.folder, overwrite))
         outcome = ending.finished(summary.frames if recorder else 0, folder, guide, summary.rig_path)
@@ -121,13 +122,15 @@ def _show_depth(source: Source, page: "LivePage", guide: "Guide", outcome: endin
         log.warning("Live depth ended: %s", error)
 
 
-def _drain(sets: Iterable[FrameSet], source: Source, recorder: Recorder | None) -> CaptureSummary:
+def _drain(sets: Iterable[FrameSet], source: Source, recorder: Recorder | None, one_by_one: bool) -> CaptureSummary:
     count, worst_skew_s, clock = 0, None, None
     with suppress(KeyboardInterrupt):
         for frames in sets:
             count += 1
             if recorder:
                 recorder.write(frames, dropped=source.losses.dropped)
+                if one_by_one:  # Nobody should pose the next view for a disk that is full.
+                    recorder.flush()
             if frames.skew_s is not None:
                 worst_skew_s, clock = max(frames.skew_s, worst_skew_s or 0), frames.clock
     return CaptureSummary(count, deepcopy(source.losses), worst_skew_s, clock)

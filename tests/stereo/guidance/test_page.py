@@ -145,17 +145,35 @@ def test_lost_requests_end_nothing(tab, capturing, tmp_path):
     expect(tab.locator("#saved")).to_have_text(str(len(Recording(tmp_path))))
 
 
-def test_a_full_disk_is_named_and_only_whole_sets_are_counted(tab, capturing, tmp_path, monkeypatch):
-    def refuse(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def refuse(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
 
+
+def test_a_write_error_shows_while_the_cameras_wait_for_their_next_pulse(tab, capturing, tmp_path, monkeypatch):
+    pulse = threading.Event()
+
+    class Pulsed(Stage):
+        def __iter__(self):
+            for frames in super().__iter__():
+                yield frames
+                pulse.wait(120)
+
+    monkeypatch.setattr(PngRows, "write", refuse)
+    page, capture = capturing(Pulsed({"left": np.zeros((48, 64), np.uint8)}), tmp_path)
+    tab.goto(page.url)
+    expect(tab.locator("#advice li")).to_contain_text(["No space left", "Nothing was recorded"])
+    assert not capture.done()
+    pulse.set()
+    assert isinstance(capture.exception(60), CaptureError)
+
+
+def test_a_full_disk_is_named_at_once_and_only_whole_sets_are_counted(tab, capturing, tmp_path, monkeypatch):
     page, capture = capturing(Stage({"left": np.zeros((48, 64), np.uint8)}), tmp_path, takes_snapshots=True)
     tab.goto(page.url)
     tab.click("#snapshot")
     expect(tab.locator("#saved")).to_have_text("1")
     monkeypatch.setattr(PngRows, "write", refuse)
     tab.click("#snapshot")
-    tab.click("#finish")
     expect(tab.locator("#prompt")).to_have_text("The capture stopped early.")
     expect(tab.locator("#advice li")).to_contain_text(["No space left", "1 frame set is saved"])
     expect(tab.locator("#saved")).to_have_text("1")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -15,7 +16,7 @@ from detection.data.stretching import stretched
 from detection.inference.detector import Detector
 from detection.inference.drawing import draw_detections
 from detection.inference.results import FORMATS, Prediction, Predictions
-from detection.visibility import judge_image
+from detection.visibility import judge_image, judge_stretched
 from stereo.capture.bit_depth import FilesBitDepth
 from stereo.capture.origin import Unread
 from stereo.capture.source import Losses
@@ -47,9 +48,9 @@ class _Looker:
     def look(self, name: str, image: Image) -> Prediction:
         bits = self._bits(image)
         seen = self.detector(image, min_score=self.min_score, tile=self.tile, bit_depth=bits)
-        # The limits are those of photos, and would call every radiometric image washed out.
-        is_photo = bits is None or self.detector.card.stretch is None
-        flaw = judge_image(image, bit_depth=bits).flaw if self.check_quality and is_photo else None
+        levels = stretched(image, self.detector.card.stretch)
+        judge = partial(judge_image, bit_depth=bits) if levels is image else judge_stretched
+        flaw = judge(levels).flaw if self.check_quality else None
         doubt = f"It {flaw.account}." if flaw else seen.refusal
         # A map for each of thousands of images would fill the memory.
         return Prediction(name, (image.shape[1], image.shape[0]), replace(seen, anomaly_map=None), not_judged=doubt)

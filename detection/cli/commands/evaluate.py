@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from detection.cli.options import DataOption, ImagesOption, ModelArgument, RuntimeOption
+from detection.cli.options import DataOption, ImagesOption, MinRecallOption, ModelArgument, RuntimeOption, recall_goals
 from stereo.cli.shell import JsonFlag, OverwriteFlag, show
 
 
@@ -27,6 +27,7 @@ def evaluate(
     tuned_model: Annotated[
         Path | None, typer.Option(help="Save a copy of the model with the best thresholds for these images.")
     ] = None,
+    min_recall: MinRecallOption = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -34,7 +35,15 @@ def evaluate(
     import detection.evaluation
 
     found = detection.evaluation.evaluate(
-        model, data, output, images=images, split=split, runtime=runtime, tuned_model=tuned_model, overwrite=overwrite
+        model,
+        data,
+        output,
+        images=images,
+        split=split,
+        runtime=runtime,
+        tuned_model=tuned_model,
+        min_recall=recall_goals(min_recall),
+        overwrite=overwrite,
     )
     written = f"\nPlots and pictures are in {output}." if output else ""
     show(found.to_json(), found.summary() + written, as_json=as_json)

@@ -5,11 +5,12 @@ import cv2
 import numpy as np
 import pytest
 
-from detection import Detector
+from detection import Detector, predict
 from detection.card import ModelCard
 from detection.data.stretching import choose_stretch, survey_counts
 from detection.inspection import Inspector, Rules
 from detection.visibility import Quality
+from stereo import write_image
 
 HOT = (200, 150, 240, 190)
 RADIOMETRIC = Rules(quality=Quality(radiometric=True))
@@ -73,3 +74,10 @@ def test_a_closed_shutter_is_not_inspected(frames):
 def test_a_photo_is_still_judged_as_one(frames):
     dark = np.random.default_rng(0).integers(0, 20, (360, 480), np.uint8)
     assert Inspector(None, model_for(frames, []), RADIOMETRIC)({"left": dark}).problem.cause == "dark"
+
+
+def test_predict_judges_them_alike(frames, tmp_path):
+    write_image(tmp_path / "scene.png", frames["left"])
+    write_image(tmp_path / "shutter.png", np.full((360, 480), 29500, np.uint16))
+    scene, shutter = predict(model_for(frames, []), tmp_path).images
+    assert scene.not_judged is None and "shutter" in shutter.not_judged

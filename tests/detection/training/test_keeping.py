@@ -25,14 +25,13 @@ def as_false_alarms(folder):
     """The layout that `stereo-detect labels` writes, with every square dismissed."""
     (folder / "data.yaml").unlink()
     (folder / "classes.txt").write_text("red\nblue\n")
-    for kind in ("images", "labels"):
-        shutil.rmtree(folder / kind / "val")
-    for path in folder.glob("labels/*/*.txt"):
-        path.write_text("")
-    for path in folder.glob("images/*/*.png"):
+    for path in list(folder.glob("images/train/*.png")):
         image = read_image(path)
         image[image[..., 0] == 220] = (220, 40, 150)
-        write_image(path, image, overwrite=True)
+        write_image(folder / "images" / path.name, image)
+        (folder / "labels" / f"{path.stem}.txt").write_text("")
+    for split in list(folder.glob("*/*/")):
+        shutil.rmtree(split)
     return folder
 
 

@@ -144,6 +144,13 @@ def test_a_run_records_what_it_finds_at_thresholds_that_few_images_never_raise(s
     assert measured.card.box_error >= 0.05
 
 
+def test_a_recall_is_vouched_for_on_more_images_without_a_new_run(trained, tmp_path, caplog):
+    tuned = tmp_path / "tuned.safetensors"
+    evaluate(trained, split="all", tuned_model=tuned, min_recall={"red": 0.5, "blue": 0.99})
+    assert ("'red'" in caplog.text, "99% for 'blue'" in caplog.text) == (False, True)
+    assert evaluate(tuned, Run.load(trained)[0].data, split="all").by_class["red"].recall > 0.5
+
+
 def test_a_recall_is_asked_of_a_class_that_exists(squares, tmp_path):
     with pytest.raises(InputError, match="no class 'pink'"):
         train(squares, tmp_path / "run", min_recall={"pink": 0.9})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import cv2
@@ -28,6 +29,11 @@ _LAYOUTS = {
 _BITS = re.compile(r"^(8|16)(?=uc)|(8|16)$")
 
 
+@lru_cache(maxsize=32)
+def _layout_of(encoding: str) -> tuple[int, int | None] | None:
+    return _LAYOUTS.get(_BITS.sub("", encoding))
+
+
 @dataclass(frozen=True)
 class Encoded:
     """An image as a message holds it. A compressed one has no `shape`."""
@@ -46,7 +52,7 @@ class Encoded:
         return cls(where, message.data, message.encoding.lower(), shape, bool(message.is_bigendian))
 
     def decode(self) -> Image:
-        layout = _LAYOUTS.get(_BITS.sub("", self.encoding))
+        layout = _layout_of(self.encoding)
         if self.shape is None:
             image = decode_image(self.data.tobytes(), self.where)
             is_mosaic = layout and self.encoding.startswith("bayer") and image.ndim == 2
@@ -65,9 +71,10 @@ class Encoded:
             raise InputError(f"{self.where} is damaged: its bytes don't make {columns}x{rows} {self.encoding} pixels.")
         pixels = self.data.reshape(rows, row_bytes)[:, :used_bytes].view(kind)
         pixels = pixels.reshape((rows, columns, channels)[: 2 + (channels > 1)])
+        if to_rgb is None:
+            return pixels.astype(kind.newbyteorder("="), order="C")
         # OpenCV misreads 16-bit rows that start at an odd byte.
-        native = np.require(pixels, kind.newbyteorder("="), ["C", "A"])
-        return np.require(native, requirements="W") if to_rgb is None else cv2.cvtColor(native, to_rgb)
+        return cv2.cvtColor(np.require(pixels, kind.newbyteorder("="), ["C", "A"]), to_rgb)
 
 
 class EncodedImages(Mapping[str, Image]):

@@ -75,12 +75,14 @@ class Camera(ABC):
     """A camera that is left as it was found when it closes. Each transport fills in the abstract methods.
 
     Attributes:
+        empty_at: When the transport was last seen to hold no frame, by `time.perf_counter`, if it is polled.
         port: The computer's network port that a GigE camera is on. None for any other camera.
     """
 
     errors: ClassVar[tuple[type[Exception], ...]]  # what the transport's library raises
     port: str | None
     is_usb: bool
+    empty_at: float | None = None
 
     def __init__(self, name: str, serial: str, found: Found) -> None:
         self.name, self.serial, self.label = name, serial, f"Camera {name!r} ({serial})"

@@ -1,5 +1,6 @@
 """Empty a free-running camera as its frames come."""
 
+import math
 import threading
 import time
 from dataclasses import replace
@@ -15,6 +16,7 @@ class Pump:
     def __init__(self, camera: Camera, inbox: Inbox) -> None:
         self._camera, self._inbox = camera, inbox
         inbox.trouble = f"{camera.label} sends no frame. Check its cable and, for GigE, the firewall and packet size."
+        self._period_s, self._last = 1 / camera.top_rate_hz, (0, math.inf)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"camera-{camera.name}", daemon=True)
         self._thread.start()
@@ -25,13 +27,20 @@ class Pump:
         self._thread.join()
         self._camera.close()
 
+    def _arrival_s(self, number: int) -> float:
+        """A frame came between the last look in vain and now. If that is long, the camera's pace tells when."""
+        now, (last_number, last_s) = time.perf_counter(), self._last
+        due_s = last_s + (number - last_number) * max(self._period_s, self._inbox.period_s)
+        self._last = number, min(now, max(due_s, self._camera.empty_at or now))
+        return self._last[1]
+
     def _run(self) -> None:
         camera = self._camera
         try:
             while not self._closing.is_set():
                 if (shot := camera.grab(POLL_S)) is None:
                     continue
-                arrived_s = time.perf_counter()
+                arrived_s = self._arrival_s(shot.number)
                 if shot.fault:
                     self._inbox.trouble = shot.fault
                     self._inbox.put(None)

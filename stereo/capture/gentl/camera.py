@@ -148,9 +148,11 @@ class GentlCamera(Camera):
             fetched.queue()
 
     def _look(self) -> Any:
-        if _if_given(lambda: self.device.data_streams[0].num_awaiting_delivery) == 0:
-            return None
-        return self.device.try_fetch(timeout=_ONE_LOOK_S)
+        now, waiting = time.perf_counter(), _if_given(lambda: self.device.data_streams[0].num_awaiting_delivery)
+        fetched = None if waiting == 0 else self.device.try_fetch(timeout=_ONE_LOOK_S)
+        if fetched is None:
+            self.empty_at = now
+        return fetched
 
     def _copy(self, part: Any) -> Image:
         channels = self._format.channels

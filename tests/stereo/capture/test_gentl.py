@@ -4,6 +4,8 @@ import json
 import math
 import signal
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import genicam
 import numpy as np
@@ -13,6 +15,10 @@ from typer.testing import CliRunner
 
 from stereo import CaptureError, InputError, Recording
 from stereo.capture import CameraSettings, GentlSource, list_devices
+from stereo.capture.free_running import Inbox
+from stereo.capture.genicam import pump
+from stereo.capture.genicam.camera import CameraLostError
+from stereo.capture.sync import Frame
 from stereo.cli import app
 from tests.stereo.capture.fake_basler import LIT, FakeBus, FakeCamera
 from tests.stereo.capture.fake_harvester import fake_producer
@@ -131,3 +137,21 @@ def test_flir_has_its_own_names_for_outputs_rates_and_offsets():
     camera.nodes["GevIEEE1588OffsetFromMasterLatched"].value = 5_000_000
     with pytest.raises(CaptureError, match="5000 µs from its master"):
         faked(FakeBus(camera), trigger="ptp", ptp_timeout_s=0)
+
+
+def test_frames_that_waited_for_a_busy_host_keep_the_cameras_pace(monkeypatch):
+    looks = iter([(1, 0.999, 1.0), (2, 1.001, 1.04), (3, 1.001, 1.041), (4, 1.099, 1.1)])  # number, empty at, taken at
+    inbox, clock = Inbox(), SimpleNamespace()
+    monkeypatch.setattr(pump, "time", clock)
+
+    def grab(_):
+        if (look := next(looks, None)) is None:
+            raise CameraLostError("left", "")
+        number, camera.empty_at, now = look
+        clock.perf_counter = lambda: now
+        return SimpleNamespace(number=number, fault=None)
+
+    camera = Mock(top_rate_hz=100, grab=grab, develop=lambda shot: Frame(None, None, None))
+    emptying = pump.Pump(camera, inbox)
+    assert [inbox.items.get(timeout=60).time_s for _ in range(4)] == pytest.approx([1, 1.01, 1.02, 1.099])
+    emptying.close()

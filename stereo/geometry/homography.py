@@ -1,5 +1,7 @@
 """Homographies from a plane to a camera's rays, many views at once."""
 
+import math
+
 import numpy as np
 
 from stereo.geometry.arrays import Floats
@@ -12,8 +14,8 @@ _OUTLIER_MEDIANS = 5.0
 
 def row_medians(values: Floats) -> Floats:
     """Take medians along the last axis, passing over NaN, many times faster than `np.nanmedian`."""
-    middle = (~np.isnan(values)).sum(axis=-1, keepdims=True) // 2
-    return np.take_along_axis(np.sort(values, axis=-1), middle, axis=-1)[..., 0]
+    rows = np.sort(values.reshape(math.prod(values.shape[:-1]), values.shape[-1]))
+    return rows[np.arange(len(rows)), (~np.isnan(rows)).sum(axis=1) // 2].reshape(values.shape[:-1])
 
 
 def fit_homographies(plane_xy: Floats, rays: Floats) -> tuple[Floats, Floats]:
@@ -44,7 +46,7 @@ def fit_homographies(plane_xy: Floats, rays: Floats) -> tuple[Floats, Floats]:
         median = row_medians(squared)[:, None] + 1e-24
         medians[unsettled] = np.sqrt(median[:, 0])
         again = (squared * weights > _OUTLIER_MEDIANS**2 * median).any(axis=1)
-        unsettled, weights = unsettled[again], np.nan_to_num((1 + squared[again] / (4 * median[again])) ** -2)
+        unsettled, weights = unsettled[again], np.fmax((1 + squared[again] / (4 * median[again])) ** -2, 0)
         if not len(unsettled):
             break
     return homographies * to_unit, medians

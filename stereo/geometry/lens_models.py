@@ -18,6 +18,7 @@ COEFFICIENT_SLOTS: Mapping[str, Mapping[str, int]] = {
     "fisheye": {"k1": N1, "k2": N2, "k3": N3, "k4": N4},
 }
 """Each lens's distortion coefficients, with OpenCV's names and order."""
+_NEGLIGIBLE = 1e-14
 
 
 def pack_intrinsics(matrix: Floats, lens: str, distortion: Floats) -> Floats:
@@ -40,6 +41,13 @@ def field_limit(intrinsics: Floats) -> float:
     numerator, denominator = np.append(1.0, intrinsics[N1 : N4 + 1]), np.append(1.0, intrinsics[D1 : D3 + 1])
     # The numerator of d/dr [r·N(r²) / D(r²)].
     slope = np.convolve(numerator * [1, 3, 5, 7, 9], denominator) - np.convolve(numerator, denominator * [0, 2, 4, 6])
-    roots = np.concatenate([polynomial.polyroots(polynomial.polytrim(terms, 1e-14)) for terms in (slope, denominator)])
-    folds = roots.real[(roots.imag == 0) & (roots.real > 0)]
-    return float(folds.min(initial=math.pi**2 if intrinsics[EQUIDISTANT] else math.inf))
+    folds = [*_positive_roots(slope), *_positive_roots(denominator)]
+    return min([*folds, math.pi**2 if intrinsics[EQUIDISTANT] else math.inf])
+
+
+def _positive_roots(terms: Floats) -> list[float]:
+    """Of a polynomial whose first term, the constant, is 1."""
+    if terms.min() >= -_NEGLIGIBLE:
+        return []
+    roots = polynomial.polyroots(terms[: np.flatnonzero(np.abs(terms) > _NEGLIGIBLE)[-1] + 1])
+    return [root.real for root in roots.tolist() if root.imag == 0 and root.real > 0]

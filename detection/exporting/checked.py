@@ -14,7 +14,7 @@ from detection.card import ModelCard
 from detection.data.dataset import Dataset, Sample
 from detection.data.origin import dataset_of_run, read_run_record
 from detection.data.preprocessing import resize
-from detection.evaluation.coco import LOWEST_SCORE, coco_metrics
+from detection.exporting.accuracy import Accuracy, calibration_and_check, shuffled
 from detection.exporting.good_photos import MAX_ANOMALY_CHANGE, check_photos, score_change
 from detection.exporting.quantising import ATTEMPTS, quantise
 from detection.inference.detector import Detector, find_model_file
@@ -31,7 +31,6 @@ MAX_BOX_SHIFT_PX = 0.5
 MAX_SCORE_CHANGE = 0.005
 MAX_MAP50_LOSS = 0.01
 _CALIBRATION_INPUTS = 128
-_CHECK_IMAGES = 200
 _FLOAT_CHECK_INPUTS = 4
 _FILES = {"onnx": "model.onnx", "openvino": "model.xml"}
 
@@ -50,8 +49,14 @@ class Export:
     """For float: the most that a box's edge moved, in the pixels of a training image."""
     score_change: float | None = None
     map50: float | None = None
-    """For int8: on training images. In a small set, some of them also calibrated it."""
+    """For int8: on validation images, which neither trained nor calibrated it."""
     float_map50: float | None = None
+    mask_map50: float | None = None
+    float_mask_map50: float | None = None
+    recall: float | None = None
+    """At the saved thresholds."""
+    float_recall: float | None = None
+    checked_objects: int | None = None
 
 
 def _network_inputs(detector: Detector, samples: Sequence[Sample], count: int) -> list[NDArray[np.uint8]]:
@@ -62,10 +67,11 @@ def _network_inputs(detector: Detector, samples: Sequence[Sample], count: int) -
         fed.append(image)
         return np.empty((4, 0), np.float32), np.empty((len(detector.class_names), 0), np.float32)
 
+    feeder = replace(detector, run=keep, card=detector.card.model_copy(update={"outlined": ()}))
     random = np.random.default_rng(0)
     for sample in progress(samples[:count], "Reading images"):
         fed: list[NDArray[np.uint8]] = []
-        replace(detector, run=keep)(sample.read())
+        feeder(sample.read())
         share = -(-count // len(samples[:count]))
         inputs += [fed[index].copy() for index in random.permutation(len(fed))[:share]]
     return inputs
@@ -77,12 +83,13 @@ def _patterns(card: ModelCard) -> list[NDArray[np.uint8]]:
     return [resize(random.integers(0, 256, (n, n, card.channels), np.uint8), card.input_size) for n in (8, 32, 128)]
 
 
-def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArray[np.uint8]]) -> dict[str, float]:
-    shifts, changes = [], []
+def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArray[np.uint8]]) -> dict[str, Any]:
+    shifts, changes = list[float](), list[float]()
     for image in inputs:
-        (true_xyxy, true_scores, *_), (xyxy, scores, *_) = reference.run(image, 0), exported.run(image, 0)
-        shifts.append(np.abs(xyxy - true_xyxy).max() / reference.card.scale)
-        changes.append(np.abs(scores - true_scores).max())
+        pairs = zip(reference.run(image, 0), exported.run(image, 0), strict=True)
+        boxes, scores, _features, *outlines = (np.abs(first - second).max() for first, second in pairs)
+        shifts.append(boxes / reference.card.scale)
+        changes += [scores, *(change / 4 for change in outlines)]  # A chance moves a quarter as far as its logit.
     shift_px, change = float(np.max(shifts)), float(np.max(changes))
     if not (shift_px <= MAX_BOX_SHIFT_PX and change <= MAX_SCORE_CHANGE):
         raise ExportError(
@@ -92,7 +99,7 @@ def _check_float(reference: Detector, exported: Detector, inputs: Iterable[NDArr
     return {"box_shift_px": shift_px, "score_change": change}
 
 
-def _check_scores(reference: Detector, exported: Detector, photos: Sequence[Path]) -> dict[str, float]:
+def _check_scores(reference: Detector, exported: Detector, photos: Sequence[Path]) -> dict[str, Any]:
     change = score_change(reference, exported, photos)
     if not change <= MAX_ANOMALY_CHANGE:
         raise ExportError(
@@ -102,33 +109,25 @@ def _check_scores(reference: Detector, exported: Detector, photos: Sequence[Path
     return {"score_change": change}
 
 
-def _map50(detector: Detector, samples: Sequence[Sample]) -> float:
-    seen = [detector(sample.read(), min_score=LOWEST_SCORE) for sample in progress(samples, "Checking")]
-    return coco_metrics(samples, seen, detector.class_names).map50
-
-
 def _write_int8(
-    graph: Any, write: Callable[[Any], Detector], reference: Detector, samples: Sequence[Sample], max_loss: float
-) -> dict[str, float]:
-    inputs = _network_inputs(reference, samples, _CALIBRATION_INPUTS)
-    checked = samples[-_CHECK_IMAGES:]
-    float_map50, losses = _map50(reference, checked), []
+    graph: Any, write: Callable[[Any], Detector], reference: Detector, dataset: Dataset, max_loss: float
+) -> dict[str, Any]:
+    calibration, checked = calibration_and_check(dataset)
+    inputs = _network_inputs(reference, calibration, _CALIBRATION_INPUTS)
+    in_float, losses = Accuracy.measure(reference, checked), []
     for attempt in range(ATTEMPTS):
         logger.info("Quantising on %d inputs%s.", len(inputs), ", with more layers left in float" * bool(attempt))
-        map50 = _map50(write(quantise(graph(), inputs, attempt)), checked)
-        if float_map50 - map50 <= max_loss:
-            return {"map50": map50, "float_map50": float_map50}
-        losses.append(float_map50 - map50)
+        accuracy = Accuracy.measure(write(quantise(graph(), inputs, attempt)), checked)
+        loss, measure = accuracy.worst_loss(in_float)
+        if loss <= max_loss:
+            return accuracy.figures() | in_float.figures("float_") | {"checked_objects": len(accuracy.found)}
+        logger.info("That loses %.1f points of %s.", 100 * loss, measure)
+        losses.append((loss, measure))
+    loss, measure = min(losses)
     raise ExportError(
-        f"In int8 the model loses {100 * min(losses):.1f} points of mAP50 on {len(checked)} images, so the export was "
-        "not kept. Export it without --int8, or allow that loss with --max-loss (max_loss= in Python)."
+        f"In int8 the model loses {100 * loss:.1f} points of {measure} on {len(checked)} validation images, so the "
+        "export was not kept. Export it without --int8, or allow that loss with --max-loss (max_loss= in Python)."
     )
-
-
-def _shuffled_samples(dataset: Dataset, card: ModelCard) -> list[Sample]:
-    dataset = dataset.for_model(card)
-    samples = dataset.train or dataset.val
-    return [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
 
 
 def _check_request(file: Path, output: Path, format: str) -> None:
@@ -160,9 +159,9 @@ def export(
         model: A run folder or a model file.
         output: A folder, or for ONNX also a file that ends in `.onnx`. `Detector.load` opens it.
         format: "openvino" or "onnx". By default "openvino", unless `output` ends in `.onnx`.
-        data: Labelled images to calibrate and check int8 on, with `images` as in `load_dataset`. By default the run's.
-            For a model of good photos, any folder of photos to check on.
-        max_loss: The most mAP50, from 0 to 1, that int8 may lose.
+        data: Labelled images for int8, with `images` as in `load_dataset`: the training split calibrates it, and the
+            validation split checks it. By default the run's. For a model of good photos, any folder of photos.
+        max_loss: The most mAP50, mask mAP50 or recall, from 0 to 1, that int8 may lose.
 
     Raises:
         ExportError: The export doesn't agree with PyTorch. Nothing is written.
@@ -181,12 +180,12 @@ def export(
             from detection.models.files import load_any_model
 
         network, card = load_any_model(file)
-        reference, samples = Detector.from_network(network, card), []
+        reference, dataset = Detector.from_network(network, card), None
         if card.good_photos:
             if int8 or isinstance(data, Dataset):
                 raise InputError(f"{file} is a model of good photos. Export it without --int8 and without labels.")
         elif int8 or data is not None or ((known := read_run_record(file).data) and known.exists()):
-            samples = _shuffled_samples(dataset_of_run(file, data, images, card.bit_depth), card)
+            dataset = dataset_of_run(file, data, images, card.bit_depth).for_model(card)
         traced = to_onnx(network, card)
         graph = (lambda: traced) if format == "onnx" else partial(to_openvino, traced)
 
@@ -197,7 +196,8 @@ def export(
 
         if card.good_photos and not isinstance(data, Dataset):
             return Export(output, format, **_check_scores(reference, write(graph()), check_photos(file, data)))
-        if int8:
-            return Export(output, format, **_write_int8(graph, write, reference, samples, max_loss))
+        if int8 and dataset:
+            return Export(output, format, **_write_int8(graph, write, reference, dataset, max_loss))
+        samples = shuffled(dataset.train or dataset.val) if dataset else []
         patterns = _network_inputs(reference, samples, _FLOAT_CHECK_INPUTS) or _patterns(card)
         return Export(output, format, **_check_float(reference, write(graph()), patterns))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -233,3 +234,30 @@ def test_predict_exits_3_when_a_file_is_left_out(exports, squares, tmp_path):
     result = invoke("predict", photos, "--model", exports["openvino"], "-o", tmp_path / "out", "--json")
     assert (result.exit_code, len(json.loads(result.stdout)["images"])) == (3, 8)
     assert "cut.jpg" in result.stderr
+
+
+def dimmed(detector, factor, images):
+    """A detector whose scores fall on some images."""
+    keys = {sample.read().tobytes() for sample in images}
+
+    def run(image, _):
+        xyxy, scores, *rest = detector.run(image, 0)
+        return xyxy, scores * (factor if image.tobytes() in keys else 1), *rest
+
+    return replace(detector, run=run)
+
+
+@pytest.mark.parametrize(("factor", "lost"), [(0, "mAP50"), (0.04, "recall")])
+def test_int8_that_fails_only_on_unseen_images_is_refused(run, squares, tmp_path, monkeypatch, factor, lost):
+    dataset, calibrated_on = load_dataset(squares), set()
+    faulty = dimmed(Detector.load(run), factor, dataset.val)
+
+    def quantise(model, inputs, _):
+        calibrated_on.update(image.tobytes() for image in inputs)
+        return model
+
+    monkeypatch.setattr("detection.exporting.checked.quantise", quantise)
+    monkeypatch.setattr(Detector, "load", lambda *_, **__: faulty)
+    with pytest.raises(ExportError, match=f"points of {lost}.* on 8 validation images"):
+        export(run, tmp_path / "out.onnx", int8=True)
+    assert calibrated_on == {sample.read().tobytes() for sample in dataset.train}

@@ -4,6 +4,7 @@ Exports and accuracies are kept in WORK, and made only once. All times come from
 """
 
 import argparse
+import base64
 import json
 import os
 import shutil
@@ -17,13 +18,18 @@ from statistics import median
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import cv2
+import numpy as np
 
 import detection
 from detection.card import ModelCard
 from detection.data import load_dataset
+from detection.data.preprocessing import input_size_for
 from detection.evaluation import coco_metrics
+from detection.evaluation.coco import mask_metrics
 from detection.exporting import export
+from detection.exporting.checked import MAX_MAP50_LOSS
 from detection.models import save_model
+from detection.patches import Patch
 
 VARIANTS = {  # Each with its export format and runtime.
     "torch": (None, "torch"),
@@ -39,7 +45,10 @@ class Ours:
         self.trained = Path(source).exists()
         model, (format, runtime) = Path(source), VARIANTS[variant]
         if not self.trained:
-            model, dataset = folder / "untrained.safetensors", replace(dataset, train=dataset.train[:4])
+            model, dataset = (
+                folder / "untrained.safetensors",
+                replace(dataset, train=dataset.train[:4], val=dataset.val[:4]),
+            )
             names, scale = dataset.class_names, size / max(dataset.val[0].size)
             card = ModelCard(
                 preset=source, class_names=names, input_size=(size, size), scale=scale, thresholds=[0.25] * len(names)
@@ -47,7 +56,8 @@ class Ours:
             if not model.exists():
                 save_model(model, detection.Network(source, len(names)), card)
         if format and not (folder / variant).exists():
-            export(model, folder / variant, format=format, int8=variant.endswith("int8"), data=dataset)
+            int8, max_loss = variant.endswith("int8"), MAX_MAP50_LOSS if self.trained else 1
+            export(model, folder / variant, format=format, int8=int8, data=dataset, max_loss=max_loss)
         self.detector = detection.Detector.load(folder / variant if format else model, runtime=runtime, threads=1)
 
     def detect(self, samples):
@@ -68,9 +78,10 @@ class Peer:
         self.classes = dataset.class_names
         images = folder / "images"  # Copies, because Ultralytics writes its caches beside them.
         images.mkdir(parents=True, exist_ok=True)
-        chosen = dataset.train[:: len(dataset.train) // (128 if self.trained else 4)]
+        chosen = dataset.train[:: max(1, len(dataset.train) // (128 if self.trained else 4))]
         calibration = [str(shutil.copyfile(sample.path, images / sample.path.name)) for sample in chosen]
-        request = {"variant": variant, "size": size, "folder": str(folder), "calibration": calibration}
+        shape = input_size_for([sample.size for sample in dataset.val], size)[::-1]  # No more padding than ours has.
+        request = {"variant": variant, "size": shape, "folder": str(folder), "calibration": calibration}
         self.ask("load", weights=source, classes=self.classes, **request)
 
     def ask(self, action, **request):
@@ -78,10 +89,14 @@ class Peer:
         return json.loads(self.worker.stdout.readline())
 
     def detect(self, samples):
-        return [
-            detection.Detections(xyxy, scores, [self.classes.index(name) for name in names], names)
-            for xyxy, scores, names in self.ask("detect", paths=[str(sample.path) for sample in samples])
-        ]
+        answers, found = self.ask("detect", paths=[str(sample.path) for sample in samples]), []
+        for sample, (xyxy, scores, names, packed) in zip(samples, answers, strict=True):
+            outlines = None
+            if packed:
+                bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(packed)), np.uint8))
+                outlines = tuple(map(Patch.cut, np.resize(bits, (len(names), *sample.size[::-1]))))
+            found.append(detection.Detections(xyxy, scores, list(map(self.classes.index, names)), names, outlines))
+        return found
 
     def measure(self, samples):
         return self.ask("measure", paths=[str(sample.path) for sample in samples])
@@ -95,8 +110,10 @@ def fingerprint(source: Path) -> str:
 
 def accuracy(model, dataset, cache: Path) -> dict:
     if model.trained and not cache.exists():
-        metrics = coco_metrics(dataset.val, model.detect(dataset.val), dataset.class_names)
-        cache.write_text(json.dumps({"map50": metrics.map50, "map50_95": metrics.map50_95}))
+        scored = dataset.val, model.detect(dataset.val), dataset.class_names
+        boxes, masks = coco_metrics(*scored), mask_metrics(*scored)
+        figures = {"mask_map50": masks.map50, "mask_map50_95": masks.map50_95} if masks else {}
+        cache.write_text(json.dumps({"map50": boxes.map50, "map50_95": boxes.map50_95} | figures))
     return json.loads(cache.read_text()) if model.trained else {}
 
 
@@ -136,7 +153,7 @@ def main() -> None:
     results = [row | {"ms": round(1000 * median(times_s), 2)} for row, _, times_s in rows if times_s]
     (work / "results.json").write_text(json.dumps(results, indent=1))
     for row in results:
-        scores = f"{100 * row['map50']:5.1f} {100 * row['map50_95']:5.1f}" if "map50" in row else "  untrained"
+        scores = " ".join(f"{100 * value:5.1f}" for key, value in row.items() if "map50" in key) or "  untrained"
         print(f"{row['side']:5}{row['model']:14}{row['variant']:18}{row['ms']:8.2f} ms  {scores}")
 
 

@@ -1,4 +1,4 @@
-"""Time, memory and duplicates when a model looks at 2 to 20 megapixels, pieced together from labelled images."""
+"""What tiles cost in time, memory, recall and false alarms, beside one pass over each of the same labelled images."""
 
 import argparse
 import os
@@ -13,56 +13,57 @@ import cv2
 import numpy as np
 
 import detection
-from detection.boxes import areas, intersections
+from detection.card import STRIDE
 from detection.data import load_dataset
 from detection.evaluation.matching import match_objects
 
-GRIDS = [(3, 2), (4, 3), (6, 4), (8, 6)]
+COLUMNS, ROWS = 8, 6
 
 
-def mosaic(samples, columns):
+def mosaic(samples):
     """One large image, and a sample that holds its boxes. The pieces must be of one size."""
     pieces = [sample.read() for sample in samples]
-    image = np.vstack([np.hstack(pieces[start : start + columns]) for start in range(0, len(pieces), columns)])
-    corners = [np.multiply(divmod(index, columns)[::-1], samples[0].size) for index in range(len(samples))]
+    image = np.vstack([np.hstack(pieces[start : start + COLUMNS]) for start in range(0, len(pieces), COLUMNS)])
+    corners = [np.multiply(divmod(index, COLUMNS)[::-1], samples[0].size) for index in range(len(samples))]
     xyxy = np.vstack([sample.xyxy + np.tile(corner, 2) for sample, corner in zip(samples, corners, strict=True)])
-    return image, replace(samples[0], xyxy=xyxy, class_ids=np.concatenate([sample.class_ids for sample in samples]))
+    class_ids = np.concatenate([sample.class_ids for sample in samples])
+    return image, replace(samples[0], size=image.shape[1::-1], xyxy=xyxy, class_ids=class_ids)
 
 
-def tally(sample, seen):
-    """Objects found; further boxes of their class that lie mostly on them; and other false alarms."""
+def tally(sample, seen, piece_size):
+    """Objects found, false alarms, and those of them that lie across a join of two pieces."""
     matches = match_objects(sample, seen)
-    extra, found = seen[matches < 0], matches[matches >= 0]
-    on_object = intersections(extra.xyxy, sample.xyxy[found]) > areas(extra.xyxy)[:, None] / 2
-    repeats = (on_object & (extra.class_ids[:, None] == sample.class_ids[found])).any(axis=1).sum()
-    return np.array([len(found), repeats, len(extra) - repeats])
+    corners = (seen.xyxy[matches < 0] + np.array([-1, -1, 1, 1])).reshape(-1, 2, 2)
+    pieces = corners.clip(0, np.subtract(sample.size, 1)) // piece_size
+    return np.array([(matches >= 0).sum(), len(corners), (pieces[:, 0] != pieces[:, 1]).any(axis=1).sum()])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model", type=Path, help="a run folder")
     args = parser.parse_args()
     cv2.setNumThreads(1)
-    detector = detection.Detector.load(args.model, threads=1)
-    validation = load_dataset(args.data).for_model(detector.card).val
-    print("   MP     ms  ms/MP  extra MB  objects | found, repeated, false: tiled | untiled | piece by piece")
-    for columns, rows in GRIDS:
-        samples = validation[:: len(validation) // (columns * rows)][: columns * rows]
-        image, whole = mosaic(samples, columns)
-        tracemalloc.start()
-        seen = detector(image)
-        extra_mb = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        times_ms = []
-        for _ in range(3):
-            started = time.process_time()
-            detector(image)
-            times_ms.append(1000 * (time.process_time() - started))
-        megapixels, ms = image[..., 0].size / 1e6, min(times_ms)
-        apart = sum(tally(sample, detector(sample.read())) for sample in samples)
-        counts = f"{tally(whole, seen)} | {tally(whole, detector(image, tile=False))} | {apart}"
-        print(f"{megapixels:5.1f} {ms:6.0f} {ms / megapixels:6.1f} {extra_mb:9.1f} {len(whole.xyxy):8} | {counts}")
+    detector = detection.Detector.load(args.model)
+    validation, count = load_dataset(args.data).for_model(detector.card).val, COLUMNS * ROWS
+    samples, piece = validation[: len(validation) // count * count], validation[0].size
+    print(f"{sum(len(sample.xyxy) for sample in samples)} objects: found, false alarms, and those on joins")
+
+    # An input of two thirds the side cuts each image into four tiles, with no join to take for a defect.
+    small = tuple(side * 2 // 3 // STRIDE * STRIDE for side in detector.card.input_size)
+    cutting = replace(detector, card=detector.card.model_copy(update={"input_size": small}))
+    for name, look in (("One pass each", detector), ("Each in tiles", cutting)):
+        print(name, sum(tally(sample, look(sample.read()), piece) for sample in samples))
+    counts, times_s = 0, []
+    for start in range(0, len(samples), count):
+        image, whole = mosaic(samples[start : start + count])
+        started = time.process_time()
+        counts += tally(whole, detector(image), piece)
+        times_s.append(time.process_time() - started)
+    tracemalloc.start()
+    detector(image)
+    extra_mb, megapixels = tracemalloc.get_traced_memory()[1] / 1e6, image[..., 0].size / 1e6
+    print(f"Mosaics {counts}: {megapixels:.1f} MP in {1000 * min(times_s):.0f} ms, with {extra_mb:.1f} MB more")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 It runs in an environment of its own that holds `ultralytics`, and imports nothing of Rigsight.
 """
 
+import base64
 import contextlib
 import json
 import os
 import shutil
 import sys
 import time
+import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -58,7 +60,7 @@ def load(name, weights, variant, size, folder, calibration, classes):
         listed.write_text("\n".join(calibration))
         data.write_text(json.dumps({"train": str(listed), "val": str(listed), "names": classes}))
         note.write_text(str(ultralytics.YOLO(copy).export(imgsz=size, data=str(data), **EXPORTS[variant])))
-    model = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task="detect")
+    model = ultralytics.YOLO(copy if variant == "torch" else note.read_text(), task=ultralytics.YOLO(copy).task)
     with held_to_float32() if variant == "openvino" or WITHOUT_AVX512 else contextlib.nullcontext():
         model.predict(calibration[0], imgsz=size, verbose=False)  # The first call opens the runtime.
     models[name] = model, size
@@ -66,11 +68,19 @@ def load(name, weights, variant, size, folder, calibration, classes):
 
 
 def detect(name, paths):
+    """Boxes, scores, classes and masks. Masks are at the image's own size, which is slower than what is timed."""
     import cv2
+    import numpy as np
 
-    model, size = models[name]
-    found = [model.predict(cv2.imread(path), imgsz=size, conf=0.001, verbose=False)[0].boxes for path in paths]
-    return [[b.xyxy.tolist(), b.conf.tolist(), [model.names[int(index)] for index in b.cls]] for b in found]
+    (model, size), found = models[name], []
+    finest = {"retina_masks": True, "max_det": 100} if model.task == "segment" else {}
+    for path in paths:
+        [seen] = model.predict(cv2.imread(path), imgsz=size, conf=0.001, verbose=False, **finest)
+        bits = None if seen.masks is None else np.packbits(seen.masks.data.numpy() > 0)
+        masks = None if bits is None else base64.b64encode(zlib.compress(bits, 1)).decode()
+        names = [model.names[int(index)] for index in seen.boxes.cls]
+        found.append([seen.boxes.xyxy.tolist(), seen.boxes.conf.tolist(), names, masks])
+    return found
 
 
 def measure(name, paths):
@@ -82,7 +92,7 @@ def measure(name, paths):
     for image in [cv2.imread(path) for path in paths]:
         torch.set_num_threads(1)
         started = time.process_time()
-        model.predict(image, imgsz=size, conf=0.25, verbose=False)
+        model.predict(image, imgsz=size, conf=0.25, retina_masks=False, verbose=False)
         times_s.append(time.process_time() - started)
     return times_s
 

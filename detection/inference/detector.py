@@ -20,7 +20,7 @@ from detection.inference.decoding import decode
 from detection.inference.familiarity import UNFAMILIAR, Familiarity, Look, look_of, shown_cells
 from detection.inference.outlining import Placing, with_outlines
 from detection.inference.runtimes import Runtime, Session, open_export
-from detection.inference.tiling import Window, detect_in_tiles
+from detection.inference.tiling import HEARD_SHARE, Window, detect_in_tiles
 from detection.views import Scope, View
 from stereo.formats.images import Image, filled_bits
 from stereo.support.errors import InputError
@@ -166,11 +166,8 @@ class Detector:
             grid = by_tiles(canvas, lambda part: self.run(part, 0)[0])
             return find_anomalies(grid, size, thresholds[0], window)
         seen, features = self._find(pixels, bits, thresholds, tile, valid)
-        if self._familiarity is None or not features:
-            return seen
         # The scene may be known at the tiles' scale, or at that of the last pass, which sees it whole.
-        scales = filter(None, (features[:-1], features[-1:]))
-        familiar = any(self._familiarity.strangeness(look_of(passes)) <= 1 for passes in scales)
+        familiar = self._knows(features[-1:]) or (len(features) > 1 and self._knows(features[:-1]))
         return seen if familiar else replace(seen, refusal=UNFAMILIAR)
 
     def look(self, image: Image) -> Look:
@@ -186,16 +183,18 @@ class Detector:
         self, pixels: Image, bits: int | None, thresholds: Sequence[float], tile: bool, valid: NDArray[np.bool_] | None
     ) -> tuple[Detections, list[NDArray[np.float32]]]:
         """A trained model's boxes, and the features of each of its passes."""
-        size, least_score, features = (pixels.shape[1], pixels.shape[0]), min(thresholds), list[NDArray[np.float32]]()
+        size, features = (pixels.shape[1], pixels.shape[0]), list[NDArray[np.float32]]()
+        tile_size = self.tile_size(size) if tile else None
+        least_scores = np.array(thresholds, np.float32) * (HEARD_SHARE if tile_size else 1)
 
         def detect(window: Window) -> Detections:
             x1, y1, x2, y2 = window
             scale = self.pass_scale((x2 - x1, y2 - y1))
             canvas, scale_xy = network_input(pixels[y1:y2, x1:x2], scale, self.card.input_size, bits)
-            xyxy, scores, *more = self.run(canvas, least_score)
+            xyxy, scores, *more = self.run(canvas, float(least_scores.min()))
             shown = None if valid is None else valid[y1:y2, x1:x2]
             features.extend(shown_cells(grid, scaled_size((x2 - x1, y2 - y1), scale), shown) for grid in more[:1])
-            seen, cells = decode(xyxy, scores, self.class_names, thresholds)
+            seen, cells = decode(xyxy, scores, self.class_names, least_scores)
             if self.card.outlined:
                 seen = with_outlines(seen, more[1][cells], more[2], self.card, Placing(scale_xy, window, size))
             corners = seen.xyxy.reshape(-1, 2, 2)
@@ -203,8 +202,14 @@ class Detector:
             has_area = (corners[:, 1] > corners[:, 0]).all(axis=1)
             return seen if has_area.all() else seen[has_area]
 
-        tile_size = self.tile_size(size) if tile else None
-        return detect_in_tiles(detect, size, tile_size) if tile_size else detect((0, 0, *size)), features
+        if not tile_size:
+            return detect((0, 0, *size)), features
+        seen = detect_in_tiles(detect, size, tile_size, lambda: self._knows(features[-1:]))
+        return seen[seen.scores >= np.resize(np.float32(thresholds), len(self.class_names))[seen.class_ids]], features
+
+    def _knows(self, features: Sequence[NDArray[np.float32]]) -> bool:
+        """Whether some passes look like the training photos. A model that remembers none takes all for familiar."""
+        return not (self._familiarity and features) or self._familiarity.strangeness(look_of(features)) <= 1
 
     def pass_scale(self, size: Size) -> float:
         """Network pixels per image pixel, when an image of this size is seen in one pass."""

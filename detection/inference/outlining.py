@@ -10,10 +10,21 @@ from numpy.typing import NDArray
 from detection.card import MAP_STRIDE, MAPS, ModelCard
 from detection.data.preprocessing import Size
 from detection.detections import Detections
+from detection.inference.decoding import suppress_overlaps
 from detection.patches import Patch, outline_windows
 
 MAX_OUTLINES = 100
 """For one pass of the network. Weaker detections keep their boxes alone."""
+SLENDER = 16
+"""A line is slender if its box's diagonal, squared, is this many times its area. For a square that is 2."""
+_FAINT_LOGIT = -3.0
+"""A chance of 5%. A line goes on through such pixels, if they lead to more of it."""
+_LEAST_PART = 0.2
+"""A compact object may be seen in parts. One under this share of the largest is a speck, or a neighbour's."""
+_REPEATED = 0.8
+"""An outline with this share of its pixels on a line that a better box has taken is that line again."""
+
+Logits = NDArray[np.float32]
 
 
 class Placing(NamedTuple):
@@ -24,33 +35,91 @@ class Placing(NamedTuple):
     window: tuple[int, int, int, int]
     image_size: Size
 
+    def to_image(self, logits: Logits, first: NDArray[np.intp], stride: int) -> Patch:
+        """The image's pixels on which logits are positive. Those are `stride` input pixels apart, from `first` on."""
+        (origin, far), step = np.reshape(self.window, (2, 2)), self.scale_xy / stride
+        low, high = np.rint([first, first + logits.shape[::-1]] / step + origin).astype(int).clip(origin, far)
+        if not (high > low).all():
+            return Patch.cut(np.zeros((0, 0)), (0, 0), self.image_size)
+        to_logits = np.c_[np.diag(step), (low - origin + 0.5) * step - 0.5 - first]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        fine = cv2.warpAffine(logits, to_logits, (high - low).tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return Patch.cut(fine > 0, tuple(low.tolist()), self.image_size)
+
+    def box_in_input(self, patch: Patch) -> NDArray[np.float32]:
+        return np.asarray((np.reshape(patch.box, (2, 2)) - self.window[:2]) * self.scale_xy, np.float32).ravel()
+
 
 def with_outlines(
     seen: Detections, mixes: NDArray[np.float32], maps: NDArray[np.float32], card: ModelCard, placing: Placing
 ) -> Detections:
-    """Give boxes in the input's pixels their outlines, which are in the image's."""
+    """Give boxes in the input's pixels their outlines, which are in the image's, and fit each box to its outline.
+
+    A box is a poor guide to a crack: it takes in bits of others, and stops short of its own. So a slender outline is
+    followed to its ends, and weaker boxes on the same line are dropped.
+    """
     outlines: list[Patch | None] = [None] * len(seen)
     chosen = [index for index, name in enumerate(seen.class_names) if name in card.outlined][:MAX_OUTLINES]
-    if chosen:
-        rows, columns, _ = maps.shape
-        maps = maps.reshape(rows, columns, 2, 2 * MAPS).swapaxes(1, 2).reshape(2 * rows, 2 * columns, MAPS)
+    if not chosen:
+        return replace(seen, outlines=tuple(outlines))
+    maps = _spread(maps, np.subtract(placing.window[2:], placing.window[:2]) * placing.scale_xy)
+    xyxy, is_new = seen.xyxy.copy(), np.ones(len(seen), bool)
+    followed = {class_id: np.zeros(maps.shape[:2], bool) for class_id in set(seen.class_ids[chosen].tolist())}
+    windows = (outline_windows(xyxy, card.input_size) + np.array([0, 0, 1, 1])) // MAP_STRIDE
     for index in chosen:
-        outlines[index] = _outline(outline_windows(seen.xyxy[index], card.input_size), mixes[index], maps, placing)
-    return replace(seen, outlines=tuple(outlines))
+        x1, y1, x2, y2 = windows[index]
+        logits, taken = maps[y1:y2, x1:x2] @ mixes[index], followed[int(seen.class_ids[index])]
+        box, sure = xyxy[index] / MAP_STRIDE, logits > 0
+        is_new[index] = not _repeats(sure, taken[y1:y2, x1:x2])
+        if not (is_new[index] and sure.any()):
+            continue
+        if np.square(cv2.boundingRect(sure.view(np.uint8))[2:]).sum() < SLENDER * np.count_nonzero(sure):
+            own = _own_regions(logits, box - (x1, y1, x1, y1), _LEAST_PART)
+            patch = placing.to_image(_only(logits, own), windows[index, :2], MAP_STRIDE)
+        else:
+            logits = maps @ mixes[index]
+            own = _own_regions(logits, box, 1)
+            is_new[index] = not _repeats(own, taken)
+            if not (is_new[index] and own.any()):
+                continue
+            taken |= own
+            patch = placing.to_image(*_unbroken(logits, own), 1)
+        if patch.pixels.size:
+            xyxy[index], outlines[index] = placing.box_in_input(patch), patch
+    seen = replace(seen, xyxy=xyxy, outlines=tuple(outlines))[is_new]
+    return seen[suppress_overlaps(seen.xyxy, seen.scores, seen.class_ids)]
 
 
-def _outline(
-    sought: NDArray[np.intp], mix: NDArray[np.float32], maps: NDArray[np.float32], placing: Placing
-) -> Patch | None:
-    origin, far = np.reshape(placing.window, (2, 2))
-    (x1, y1), (x2, y2) = first, _ = (sought.reshape(2, 2) // MAP_STRIDE + [[-1], [2]]).clip(0)
-    logits = maps[y1:y2, x1:x2] @ mix
-    low, high = np.rint(sought.reshape(2, 2) / placing.scale_xy + origin).astype(int).clip(origin, far)
-    if not (high > low).all() or logits.max() <= 0:
-        return None
-    step = placing.scale_xy / MAP_STRIDE
-    to_logits = np.c_[np.diag(step), (low - origin + 0.5) * step - 0.5 - first]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    fine = cv2.warpAffine(logits, to_logits, (high - low).tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    patch = Patch.cut(fine > 0, tuple(low.tolist()), placing.image_size)
-    return patch if patch.pixels.size else None
+def _spread(maps: NDArray[np.float32], shown: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Lay out the subcells that the network gives as channels, as far as the picture reaches in the input."""
+    rows, columns, _ = maps.shape
+    width, height = np.ceil(shown.round() / MAP_STRIDE).astype(int)
+    return maps.reshape(rows, columns, 2, 2 * MAPS).swapaxes(1, 2).reshape(2 * rows, 2 * columns, MAPS)[:height, :width]
+
+
+def _repeats(mask: NDArray[np.bool_], taken: NDArray[np.bool_]) -> bool:
+    return bool(np.count_nonzero(mask & taken) > _REPEATED * np.count_nonzero(mask))
+
+
+def _own_regions(logits: Logits, xyxy: NDArray[np.floating], least_share: float) -> NDArray[np.bool_]:
+    """The connected regions whose sure pixels in a box number at least this share of those of the best one."""
+    count, regions = cv2.connectedComponents((logits > _FAINT_LOGIT).view(np.uint8))
+    x1, y1, x2, y2 = np.rint(xyxy).clip(0).astype(int)
+    votes = np.bincount(regions[y1:y2, x1:x2][logits[y1:y2, x1:x2] > 0], minlength=count)
+    return np.asarray((votes >= max(1, least_share * votes.max())).take(regions))
+
+
+def _only(logits: Logits, own: NDArray[np.bool_]) -> Logits:
+    return np.where(own, logits, np.minimum(logits, _FAINT_LOGIT))
+
+
+def _unbroken(logits: Logits, line: NDArray[np.bool_]) -> tuple[Logits, NDArray[np.intp]]:
+    """One line's logits at the input's resolution, and their first pixel. Its faint stretches keep their centres."""
+    x, y, width, height = cv2.boundingRect(line.view(np.uint8))
+    part = np.s_[max(0, y - 1) : y + height + 1, max(0, x - 1) : x + width + 1]
+    fine = cv2.resize(
+        _only(logits[part], line[part]), None, fx=MAP_STRIDE, fy=MAP_STRIDE, interpolation=cv2.INTER_LINEAR
+    )
+    centres = cv2.ximgproc.thinning((fine > _FAINT_LOGIT) * np.uint8(255), thinningType=cv2.ximgproc.THINNING_GUOHALL)
+    fine = np.where(centres, np.maximum(fine, -_FAINT_LOGIT), fine)
+    return np.asarray(fine, np.float32), MAP_STRIDE * np.array([part[1].start, part[0].start])

@@ -65,3 +65,28 @@ def test_objects_of_every_size_are_found_once(seed, whole_image_sees):
     seen = detect_in_tiles(detect, SIZE, TILE)
     assert len(seen) == len(truth)
     assert np.abs(seen.xyxy[:, None] - truth).max(axis=2).min(axis=0).max() < 0.01
+
+
+def looks_at(box, scores):
+    """Passes that each give one box the next score, if they hold all of it. None is for not finding it."""
+    remaining = iter(scores)
+
+    def detect(window):
+        score = (
+            next(remaining) if intersections(np.array([box]), np.array([window])) == areas(np.array([box])) else None
+        )
+        return Detections([box], [score], [0], ["a"]) if score else Detections.empty()
+
+    return detect
+
+
+@pytest.mark.parametrize(("scores", "joint"), [((0.8, 0.6), 0.7), ((0.8, None), 0.4)])
+def test_two_tiles_that_see_a_place_equally_well_share_its_score(scores, joint):
+    seen = detect_in_tiles(looks_at((490, 200, 510, 220), [*scores, None]), (1000, 512), TILE)
+    assert seen.scores == pytest.approx([joint])
+
+
+@pytest.mark.parametrize("familiar", [False, True])
+def test_the_whole_image_overrules_a_tile_only_if_the_model_knows_such_views(familiar):
+    seen = detect_in_tiles(looks_at((50, 50, 300, 300), [None, 0.9]), (1000, 512), TILE, lambda: familiar)
+    assert seen.scores.tolist() == pytest.approx([0.9] * familiar)

@@ -23,8 +23,10 @@ def link_rings(rings: Sequence[NDArray[np.integer]]) -> NDArray[np.integer]:
     """Make one path of closed ones, with a step from the path so far to each ring and back."""
     path, *others = sorted(rings, key=len, reverse=True) or [np.empty((0, 2), int)]
     for ring in others:
-        there = int(np.abs(ring - path[np.abs(path - ring[0]).sum(axis=1).argmin()]).sum(axis=1).argmin())
-        here = int(np.abs(path - ring[there]).sum(axis=1).argmin())
+        here, there = 0, 0
+        for _ in range(2):  # To and fro comes close to the shortest step, without trying every pair.
+            here = int(np.abs(path - ring[there]).sum(axis=1).argmin())
+            there = int(np.abs(ring - path[here]).sum(axis=1).argmin())
         path = np.vstack([path[: here + 1], ring[there:], ring[: there + 1], path[here:]])
     return path
 
@@ -119,7 +121,7 @@ class Patch:
         # Contours run through the outer pixels. At twice the size, each of those touches one true corner.
         doubled = self.pixels.repeat(2, 0).repeat(2, 1).view(np.uint8)
         rings = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0] if doubled.size else ()
-        corners = [(ring[:, 0] + 1) // 2 for ring in rings]
+        corners = [(np.asarray(ring[:, 0], int) + 1) // 2 for ring in rings]
         corners = [ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)] for ring in corners]
         return np.asarray(link_rings(corners) + self.corner, np.float32)
 

@@ -63,7 +63,9 @@ class Accuracy:
         ]
         masks = mask_metrics(samples, seen, detector.class_names)
         return cls(
-            coco_metrics(samples, seen, detector.class_names).map50, masks and masks.map50, np.concatenate(found)
+            coco_metrics(samples, seen, detector.class_names).map50,
+            masks.map50 if masks else None,
+            np.concatenate(found),
         )
 
     def figures(self, prefix: str = "") -> dict[str, float | None]:

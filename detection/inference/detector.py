@@ -205,7 +205,9 @@ class Detector:
         if not tile_size:
             return detect((0, 0, *size)), features
         seen = detect_in_tiles(detect, size, tile_size, lambda: self._knows(features[-1:]))
-        return seen[seen.scores >= np.resize(np.float32(thresholds), len(self.class_names))[seen.class_ids]], features
+        return seen[
+            seen.scores >= np.resize(np.array(thresholds, np.float32), len(self.class_names))[seen.class_ids]
+        ], features
 
     def _knows(self, features: Sequence[NDArray[np.float32]]) -> bool:
         """Whether some passes look like the training photos. A model that remembers none takes all for familiar."""

@@ -106,7 +106,7 @@ def _own_regions(logits: Logits, xyxy: NDArray[np.floating], least_share: float)
     count, regions = cv2.connectedComponents((logits > _FAINT_LOGIT).view(np.uint8))
     x1, y1, x2, y2 = np.rint(xyxy).clip(0).astype(int)
     votes = np.bincount(regions[y1:y2, x1:x2][logits[y1:y2, x1:x2] > 0], minlength=count)
-    return np.asarray((votes >= max(1, least_share * votes.max())).take(regions))
+    return np.asarray((votes >= max(1, least_share * votes.max())).take(np.asarray(regions, np.int32)))
 
 
 def _only(logits: Logits, own: NDArray[np.bool_]) -> Logits:

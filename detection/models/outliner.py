@@ -32,8 +32,8 @@ class Outliner(nn.Module):
         with torch.no_grad():
             self.maps.get_parameter("bias").zero_()[::MAPS] = _START_LOGIT
             for layer in self.mixes:
-                layer.weight.mul_(0.1)
-                layer.bias.zero_()[0] = 1
+                layer.get_parameter("weight").mul_(0.1)
+                layer.get_parameter("bias").zero_()[0] = 1
 
     def outputs(self) -> list[nn.Conv2d]:
         return [self.maps, *self.mixes]

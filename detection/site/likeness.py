@@ -32,7 +32,7 @@ class Likeness:
         """Whether nothing has changed within a finding's box. None if the earlier view shows none of it."""
         left, top, right, bottom = finding.xyxy.clip(0).round().astype(int)
         window, changes = np.s_[top : bottom + 1, left : right + 1], self.comparison.changes
-        if any(outline is not None and outline[window].any() for outline in changes.outlines or ()):
+        if any(outline is not None and np.asarray(outline)[window].any() for outline in changes.outlines or ()):
             return False
         return None if changes.unseen is None or changes.unseen[window].all() else True
 

@@ -65,6 +65,7 @@ def _legend(mask: Path, root: Path) -> Path | None:
 
 
 def _class_masks(mask: Path, legend: Path | None, unnamed: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    numbers: NDArray[np.integer]
     if legend and legend.name == "labelmap.txt":
         numbers, names = to_rgb8(read_image(mask, upright=True)) @ _RGB_CODE, _colour_names(legend)
     else:

@@ -12,6 +12,7 @@ from detection.cli import app
 from detection.data import load_dataset, prepare
 from detection.data.channels import encode_relief, stereo_channels
 from detection.data.labels.yolo import format_yolo
+from detection.patches import Patch
 from stereo import simulation
 from stereo.formats.images import write_image
 from stereo.support.errors import InputError
@@ -69,6 +70,18 @@ def test_boxes_and_channels_land_in_the_rectified_view(tmp_path, views, estimato
     assert (channels[~valid, 3:] == [114, 114, 114, 128, 0]).all()
     warp_error = np.abs(channels[..., :3] - channels[..., 3:6])[valid].mean()
     assert warp_error < np.abs(channels[..., :3] - views["right"].image)[valid].mean() / 3
+
+
+def test_outlines_land_in_the_rectified_view(tmp_path, views, estimator):
+    corners = np.array([(60.0, 50), (200, 70), (110, 110), (90, 190)])
+    recording = write_recording(tmp_path / "in", views)
+    (recording / "left01.txt").write_text(format_yolo(np.ones((1, 4)), np.array([0]), SIZE, [corners]))
+    (recording / "classes.txt").write_text("stain")
+    prepare([stereo.Recording(recording)], estimator, tmp_path / "out")
+    drawn = np.asarray(Patch.fill(corners, SIZE)) * np.uint8(255)
+    expected = estimator.rectify({"left": drawn, "right": drawn}).image > 127
+    found = np.asarray(*only_sample(tmp_path / "out").read_outlines())
+    assert (found & expected).sum() > 0.97 * (found | expected).sum()
 
 
 def test_labels_on_a_side_by_side_file_count_for_its_left_half(tmp_path, views, estimator):

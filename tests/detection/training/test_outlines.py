@@ -1,4 +1,5 @@
 import json
+import runpy
 
 import cv2
 import numpy as np
@@ -122,12 +123,27 @@ def test_a_crack_across_tiles_has_one_outline(outlining):
     assert (found & (mask > 0)).sum() > 0.7 * (found | (mask > 0)).sum()
 
 
+def test_an_inspection_measures_a_crack_and_a_stain_by_their_outlines(outlining, benchmarks):
+    errors = runpy.run_path(benchmarks.with_name("outlines") / "lengths.py")["errors"]
+    rng, (crack, stain) = np.random.default_rng(2), np.zeros((2, 192, 256), np.uint8)
+    image = ground(rng, (256, 192)) + rng.integers(0, 16, (192, 256, 1), np.uint8)
+    image[cv2.polylines(crack, [np.array([(50, 40), (130, 80), (220, 50)])], False, 1, 2) > 0] = 20
+    image[cv2.ellipse(stain, (130, 140), (20, 10), 30, 0, 360, 1, -1) > 0] = (200, 90, 30)
+    (length, width, _), (_, _, area) = errors(Detector.load(outlining), image, [Patch.cut(crack), Patch.cut(stain)])
+    assert abs(length) < 0.1
+    assert abs(width) < 0.4
+    assert abs(area) < 0.15
+
+
 def test_boxes_alone_teach_no_outlines(squares, tiny, tmp_path):
     with pytest.raises(InputError, match="only boxes"):
         train(squares, tmp_path / "run", outlines=True, epochs=1, **tiny)
 
 
-def test_a_model_of_boxes_gains_outlines_in_a_run_that_is_resumed(trained, faults, tmp_path):
+def test_a_model_of_boxes_gains_outlines_in_a_run_that_is_resumed(faults, tiny, tmp_path):
+    train(faults, trained := tmp_path / "boxes", epochs=1, **tiny)
+    tmp_path /= "outlines"
+
     def stop(epoch):
         raise KeyboardInterrupt
 

@@ -18,6 +18,7 @@ class DetectorConfig(BaseModel):
     activation: Literal["silu", "relu"] = "silu"
 
     backbone: Literal["csp", "rep", "mobilenetv4", "resnet50d"] = "csp"
+    split_stem: bool = False
     fem: bool = False
 
     neck: Literal["pan", "bifpn", "fpn"] = "pan"

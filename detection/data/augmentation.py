@@ -1,4 +1,4 @@
-"""Training examples: random crops and zooms, Mosaic, Mixup, flips and colour changes.
+"""Training examples: random crops and zooms, Mosaic, Mixup, flips, turns and colour changes.
 
 Every geometric step moves all channels together, so stereo input stays aligned.
 """
@@ -6,6 +6,7 @@ Every geometric step moves all channels together, so stereo input stays aligned.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import cv2
@@ -22,6 +23,8 @@ from stereo.support.progress import progress
 CACHE_BYTES = 2 * 2**30
 MIN_VISIBLE_SHARE = 0.25
 MIXUP_BETA = 32.0
+OUTGROWN_AIM = 0.25
+"""How much less often a crop aims at an object that it can't hold whole."""
 LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -82,11 +85,15 @@ class Augmentation:
     pool: NDArray[np.intp] | None = None
     """The indices from which the other images of a Mosaic or a Mixup are drawn. By default, each once."""
     mosaic: float = 1.0
+    grid: Size = (2, 2)
+    """A Mosaic's columns and rows."""
     mixup: float = 0.0
     zoom: float = 1.4
     """The largest factor by which an image grows or shrinks."""
     colour: float = 1.0
     flips: str = "horizontal"
+    turns: float = 0.0
+    """The chance that an image, or a piece of a Mosaic, is laid on any of its four sides."""
     focus: float = 0.0
     """The chance that a crop is made to hold an object, which a random crop of a large image seldom does."""
     overview: float = 0.0
@@ -112,8 +119,8 @@ class Augmentation:
         whole = rng.random() < self.overview
         regions = [(0, 0, width, height)]
         if not whole and rng.random() < self.mosaic:
-            x, y = (rng.uniform(0.25, 0.75, 2) * self.size).astype(int)
-            regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+            columns, rows = (_spans(*each, rng) for each in zip(self.size, self.grid, strict=True))
+            regions = [(left, top, right, bottom) for (top, bottom), (left, right) in product(rows, columns)]
         indices = rng.permutation([index, *self._others(len(regions) - 1, rng)])
         labels = []
         for (left, top, right, bottom), other in zip(regions, indices.tolist(), strict=True):
@@ -124,16 +131,19 @@ class Augmentation:
 
     def _paste(self, source: Example, region: NDArray[np.uint8], whole: bool, rng: Generator) -> Example:
         """Fill `region` from a random window of `source`. The returned boxes are in the region's pixels."""
-        full, room = np.array(source.image.shape[1::-1]), np.array(region.shape[1::-1])
+        quarters = int(rng.integers(4)) if self.turns and rng.random() < self.turns else 0
+        full, room = np.array(source.image.shape[1::-1]), np.array(np.rot90(region, quarters).shape[1::-1])
         zoom = self.zoom ** rng.uniform(-1, 1) * (fit_scale(tuple(full), self.size) if whole else 1)
         window = np.clip(np.rint(room / zoom).astype(int), 1, full)
         # Drawing past the ends and clipping shows the image's borders about as often as its middle.
         start = rng.uniform(-0.25, 1.25, 2) * (full - window)
         if len(source.xyxy) and rng.random() < self.focus:
-            start = rng.choice(source.xyxy).reshape(2, 2).mean(0) - rng.uniform(0.1, 0.9, 2) * window
+            odds = np.where((source.xyxy[:, 2:] - source.xyxy[:, :2] <= window).all(1), 1, OUTGROWN_AIM)
+            start = rng.choice(source.xyxy, p=odds / odds.sum()).reshape(2, 2).mean(0)
+            start -= rng.uniform(0.1, 0.9, 2) * window
         x, y = start = np.clip(np.rint(start).astype(int), 0, full - window)
-        width, height = size = np.where(window < full, room, np.clip(np.rint(window * zoom).astype(int), 1, room))
-        patch = resize(source.image[y : y + window[1], x : x + window[0]], (int(width), int(height)))
+        size = np.where(window < full, room, np.clip(np.rint(window * zoom).astype(int), 1, room))
+        patch = resize(source.image[y : y + window[1], x : x + window[0]], (int(size[0]), int(size[1])))
 
         boxes = (source.xyxy.reshape(-1, 2, 2) - start) * (size / window)
         outlines = source.outlines.copy()
@@ -142,6 +152,11 @@ class Augmentation:
                 patch = np.asarray(cv2.flip(patch, 1 - axis), np.uint8)
                 boxes[..., axis] = size[axis] - boxes[:, ::-1, axis]
                 outlines = listed(each if each is None else np.flip(each, 1 - axis) for each in outlines)
+        for _ in range(quarters):  # Anticlockwise: the right edge becomes the top.
+            patch = np.asarray(cv2.flip(cv2.transpose(patch), 0), np.uint8)
+            boxes = np.stack([boxes[..., 1], size[0] - boxes[:, ::-1, 0]], -1)
+            outlines = listed(each if each is None else np.rot90(each) for each in outlines)
+            size, room = size[::-1], room[::-1]
         visible = boxes.clip(0, size)
         area, visible_area = ((corners[:, 1] - corners[:, 0]).prod(1) for corners in (boxes, visible))
         kept = visible_area > MIN_VISIBLE_SHARE * np.minimum(area, size.prod())
@@ -152,9 +167,16 @@ class Augmentation:
                 outlines[place], visible[place] = part or (None, 0)
 
         left, top = corner = rng.integers(room - size + 1)
-        region[top : top + height, left : left + width] = patch
+        region[top : top + size[1], left : left + size[0]] = patch
         xyxy = (visible[kept] + corner).reshape(-1, 4).astype(np.float32)
         return Example(region, xyxy, source.class_ids[kept], source.presence[kept], outlines[kept])
+
+
+def _spans(length: int, count: int, rng: Generator) -> list[tuple[int, int]]:
+    """Cut a side into parts of uneven length. None is under half of its even share."""
+    reach = 0.5 if count == 2 else 0.25
+    cuts = (np.arange(1, count) + rng.uniform(-reach, reach, count - 1)) * length / count
+    return list(pairwise([0, *cuts.astype(int).tolist(), length]))
 
 
 def mix(first: Example, second: Example, share: float) -> Example:

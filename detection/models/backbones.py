@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from detection.card import COLOUR_CHANNELS
@@ -27,15 +28,32 @@ class Backbone(nn.Module):
         return levels[1:]
 
 
-def _stem(channels: int, width: int, activation: str) -> nn.Module:
-    stem = Conv(channels, width, 3, 2, activation=activation)
-    return stem if channels == COLOUR_CHANNELS else nn.Sequential(Standardise(channels), stem)
+class _SplitStem(nn.Module):
+    """Gives colour filters of its own. In shared ones, steps in depth drown a thin crack's faint line."""
+
+    def __init__(self, channels: int, width: int, activation: str) -> None:
+        super().__init__()
+        self.colour = Conv(COLOUR_CHANNELS, width, 3, 2, activation=activation)
+        self.stereo = Conv(channels - COLOUR_CHANNELS, width, 3, 2, activation=activation)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([self.colour(images[:, :COLOUR_CHANNELS]), self.stereo(images[:, COLOUR_CHANNELS:])], 1)
+
+
+def _stem(config: DetectorConfig, channels: int) -> tuple[nn.Module, int]:
+    """The first layer, and its output's channels."""
+    width = config.channels(64)
+    if channels > COLOUR_CHANNELS and config.split_stem:
+        return nn.Sequential(Standardise(channels), _SplitStem(channels, width, config.activation)), 2 * width
+    stem = Conv(channels, width, 3, 2, activation=config.activation)
+    return stem if channels == COLOUR_CHANNELS else nn.Sequential(Standardise(channels), stem), width
 
 
 def csp_backbone(config: DetectorConfig, channels: int) -> Backbone:
     """YOLOv8's backbone."""
     activation = config.activation
-    widths = [config.channels(width) for width in (64, 128, 256, 512, 1024)]
+    stem, stem_width = _stem(config, channels)
+    widths = [stem_width, *map(config.channels, (128, 256, 512, 1024))]
     stages = [
         nn.Sequential(
             Conv(inputs, outputs, 3, 2, activation=activation),
@@ -44,13 +62,14 @@ def csp_backbone(config: DetectorConfig, channels: int) -> Backbone:
         for (inputs, outputs), depth in zip(pairwise(widths), (3, 6, 6, 3), strict=True)
     ]
     stages[-1].append(SPPF(widths[-1], activation))
-    return Backbone(_stem(channels, widths[0], activation), stages, widths[1:])
+    return Backbone(stem, stages, widths[1:])
 
 
 def rep_backbone(config: DetectorConfig, channels: int) -> Backbone:
     """A plain stack of 3x3 convolutions once folded, which is what int8 runtimes run fastest."""
     activation = config.activation
-    widths = [config.channels(width) for width in (64, 128, 256, 384, 512)]
+    stem, stem_width = _stem(config, channels)
+    widths = [stem_width, *map(config.channels, (128, 256, 384, 512))]
     stages = [
         nn.Sequential(
             RepConv(inputs, outputs, 2, activation=activation)
@@ -64,4 +83,4 @@ def rep_backbone(config: DetectorConfig, channels: int) -> Backbone:
         for (inputs, outputs), depth in zip(pairwise(widths), (0, 3, 6, 6), strict=True)
     ]
     stages[-1].append(SPPF(widths[-1], activation))
-    return Backbone(_stem(channels, widths[0], activation), stages, widths[1:])
+    return Backbone(stem, stages, widths[1:])

@@ -25,7 +25,13 @@ CROPPED_OBJECT_PX = 12
 MAX_CROPS_AN_IMAGE = 8
 MAX_REPEATS = 5
 MOSAIC_SHARE_OF_EPOCHS = 0.75
-"""The last epochs show images as prediction will: one at a time, and close to their own scale."""
+"""The last epochs show images as prediction will: one at a time, mostly upright and near their own scale."""
+PIECE_IN_OBJECTS, LEAST_PIECE_PX = 5, 96
+"""A close-up is this many times as wide as the usual object, so that it shows what the object lies on."""
+CLOSE_UP_FOCUS = 0.85
+"""The other pieces show any part of an image, where false alarms lurk."""
+LATE_CLOSE_UPS = 0.6
+"""With close-ups, the last epochs keep this share of their Mosaics: a whole image holds too few objects."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,13 @@ def repeat_rare(samples: Sequence[Sample]) -> NDArray[np.intp]:
     return np.repeat(np.arange(len(samples)), [repeats[sample.class_ids].max(initial=1) for sample in samples])
 
 
+def close_up_grid(samples: Sequence[Sample], framing: Framing, size: Size) -> Size:
+    """The columns and rows of a Mosaic whose pieces each hold an object and its surroundings, and little else."""
+    sides = np.concatenate([(s.xyxy[:, 2:] - s.xyxy[:, :2]).max(1) * framing.scale(s) for s in samples])
+    piece = max(LEAST_PIECE_PX, PIECE_IN_OBJECTS * float(np.median(sides))) if len(sides) else math.inf
+    return max(2, round(size[0] / piece)), max(2, round(size[1] / piece))
+
+
 class Batches(Dataset[tuple[Tensor, Targets]]):
     """One process's share of each batch of a run.
 
@@ -103,11 +116,13 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             size,
             pool=self._pool,
             mosaic=recipe.mosaic,
+            grid=close_up_grid(samples, framing, size) if recipe.close_ups else (2, 2),
             mixup=mixup,
             zoom=recipe.zoom,
             colour=recipe.colour,
             flips=recipe.flips,
-            focus=0.5 if crops >= 2 else 0.0,
+            turns=recipe.turns,
+            focus=CLOSE_UP_FOCUS if recipe.close_ups else 0.5 if crops >= 2 else 0.0,
             overview=0.2 if outgrown else 0.0,
             one_source=crops >= 4 and COLOUR_CHANNELS * sum(self.images.pixels) > CACHE_BYTES,
         )
@@ -120,7 +135,9 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
         self._order = np.random.default_rng([self.recipe.seed, epoch]).permutation(np.tile(self._pool, rounds))
         self._draw = self.augmentation
         if epoch >= MOSAIC_SHARE_OF_EPOCHS * self.recipe.epochs:
-            self._draw = replace(self.augmentation, mosaic=0.0, mixup=0.0, zoom=self.recipe.zoom**0.5)
+            mosaic = LATE_CLOSE_UPS * self.recipe.mosaic if self.recipe.close_ups else 0.0
+            zoom, turns = self.recipe.zoom**0.5, self.recipe.turns / 2
+            self._draw = replace(self.augmentation, mosaic=mosaic, mixup=0.0, zoom=zoom, turns=turns)
 
     def __len__(self) -> int:
         return self.recipe.epochs * self.per_epoch

@@ -3,20 +3,24 @@
 import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from detection.layers.convolution import GateConv, OffsetConv
+from detection.layers.gates import SpatialGate
 from detection.models.network import Network
+from detection.training.recipe import Recipe
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.05
 ADAM_SHARE = 0.3
 """AdamW's learning rate, as a share of Muon's. The head's last layers take the full rate."""
-PRETRAINED_SHARE = 0.15
-"""The learning rate of weights that start trained, as a share of the others'."""
+SPATIAL_GATE_SHARE = 0.05
+"""Of AdamW's rate. A gate's 49 taps on the channels' maximum all move one way, and at the full rate would saturate
+its sigmoid within a few steps, for good."""
 MAX_GRADIENT_NORM = 10.0
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
@@ -79,7 +83,7 @@ class Updater:
     """Applies gradients to `network`, and keeps `average`, the copy that is validated and saved."""
 
     def __init__(
-        self, network: Network, learning_rate: float, steps: int, dtype: torch.dtype, pretrained: nn.Module | None
+        self, network: Network, recipe: Recipe, steps: int, dtype: torch.dtype, pretrained: nn.Module | None
     ) -> None:
         self.network, self.steps, self.step = network, steps, 0
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
@@ -89,14 +93,21 @@ class Updater:
         delicate = outputs | {layer.weight for layer in network.modules() if isinstance(layer, GateConv | OffsetConv)}
         hidden, others = defaultdict(list), defaultdict(list)
         for weight in network.parameters():
-            rate = learning_rate * (PRETRAINED_SHARE if weight in slow else 1)
+            rate = recipe.learning_rate * (recipe.pretrained_share if weight in slow else 1)
             if weight.ndim == 4 and weight.shape[1] > 1 and weight not in delicate:
                 hidden[rate].append(weight)
             else:
                 others[rate if weight in outputs else rate * ADAM_SHARE].append(weight)
 
+        gates = {layer.gate.weight for layer in network.modules() if isinstance(layer, SpatialGate)}
+
         def groups(by_rate: Mapping[float, list[nn.Parameter]]) -> list[dict]:
-            return [{"params": weights, "peak": rate} for rate, weights in by_rate.items()]
+            """They keep the weights' order, by which a checkpoint numbers them."""
+            return [
+                {"params": list(part), "peak": rate * (SPATIAL_GATE_SHARE if gating else 1)}
+                for rate, weights in by_rate.items()
+                for gating, part in groupby(weights, gates.__contains__)
+            ]
 
         self.optimisers = [
             Muon(groups(hidden), dtype),

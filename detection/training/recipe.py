@@ -1,7 +1,7 @@
 """The settings of a training run."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
 
@@ -11,6 +11,15 @@ from detection.presets import configure
 from stereo.support.errors import InputError, first_fault
 
 FEW_IMAGES = 500
+FEW_LABELS: dict[str, Any] = {
+    "batch": 8,
+    "pretrained_share": 0.4,
+    "class_emphasis": 3.0,
+    "close_ups": True,
+    "mosaic": 0.8,
+    "turns": 0.5,
+}
+"""The defaults of a new model on fewer images than that. benchmarks/detection says what each is worth."""
 
 _Side = Annotated[int, Field(ge=2 * STRIDE, le=MAX_INPUT_SIZE)]
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -40,6 +49,8 @@ class Recipe(BaseModel):
     epochs: Annotated[int, Field(ge=1)] = 100
     batch: Annotated[int, Field(ge=1)] = 16
     learning_rate: Annotated[float, Field(gt=0)] = 0.015
+    pretrained_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+    class_emphasis: Annotated[float, Field(gt=0, le=10)] = 1.0
     patience: Annotated[int, Field(ge=1)] = 50
     hold_out: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     min_recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
@@ -48,14 +59,33 @@ class Recipe(BaseModel):
 
     repeat_rare: bool = True
     mosaic: _Share = 1.0
+    close_ups: bool = False
     zoom: Annotated[float, Field(ge=1, le=4)] = 1.4
     colour: Annotated[float, Field(ge=0, le=2)] = 1.0
     flips: Literal["none", "horizontal", "vertical", "both"] = "horizontal"
+    turns: _Share = 0.0
 
     def preset_for(self, images: int) -> str:
         """The preset to train on this many images. ImageNet's weights make up for a small set, and only for that."""
         from_imagenet = isinstance(self.imagenet, Path) or (self.imagenet and images < FEW_IMAGES)
         return self.model or ("mobile" if from_imagenet else "yolov8n")
+
+    def settled(self, images: int, processes: int = 1) -> Self:
+        """With the defaults that suit this many images written out, so that the run resumes whatever they become."""
+        if self.start:
+            return self
+        chosen = {"model": self.preset_for(images)}
+        if images < FEW_IMAGES:
+            few = FEW_LABELS | {"batch": max(FEW_LABELS["batch"], processes)}
+            if self.flips in ("none", "vertical"):  # Half a turn swaps left and right, as a mirror does.
+                del few["turns"]
+            chosen |= {name: value for name, value in few.items() if name not in self.model_fields_set}
+        return self.model_copy(update=chosen)
+
+    def led_to(self, stored: "Recipe") -> bool:
+        """Whether these settings could have begun the run that stored that recipe."""
+        left_open = (FEW_LABELS.keys() - self.model_fields_set) | ({"model"} if self.model is None else set())
+        return self.model_dump(exclude=left_open) == stored.model_dump(exclude=left_open)
 
 
 def read_recipe(settings: dict[str, Any]) -> Recipe:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from detection.card import ModelCard
+from detection.card import COLOUR_CHANNELS, ModelCard
 from detection.data.dataset import Dataset
 from detection.data.stretching import Stretch
 from detection.models.files import load_model
@@ -30,7 +30,8 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     torch.manual_seed(recipe.seed)
     if recipe.start is None:
         preset = recipe.preset_for(len(dataset.train))
-        network = Network(configure(preset, **recipe.switches), len(dataset.class_names), dataset.channels)
+        switches = {"split_stem": dataset.channels > COLOUR_CHANNELS} | recipe.switches
+        network = Network(configure(preset, **switches), len(dataset.class_names), dataset.channels)
         if network.config.backbone not in PRETRAINED or recipe.imagenet is False:
             return Start(network, preset)
         load_imagenet(network.backbone, network.config.backbone, None if recipe.imagenet is True else recipe.imagenet)

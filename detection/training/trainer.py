@@ -106,8 +106,8 @@ def train(
                 f"Begin a new run from its weights with --start {output}, or replace it with --overwrite."
             )
         run.data_digest = material.digest
-        if recipe.start is None:  # Named in the run, so that it resumes whatever the default becomes.
-            run.recipe = recipe.model_copy(update={"model": recipe.preset_for(len(material.dataset.train))})
+        if not earlier:
+            run.recipe = recipe.settled(len(material.dataset.train), hardware.world)
         if run.finished:
             return run
         trainer = _Trainer(run, material, output, hardware)
@@ -132,8 +132,7 @@ def _run_to_resume(
     if not overwrite and (output / CHECKPOINT_NAME).exists():
         run, state = Run.load(output)
         asked = read_recipe(settings)
-        asked = asked.model_copy(update={"model": asked.model or run.recipe.model})
-        if asked == run.recipe or inheriting(asked) == run.recipe:
+        if asked.led_to(run.recipe) or inheriting(asked).led_to(run.recipe):
             return run, state
     refuse_existing(output, overwrite=overwrite)
     return None
@@ -187,14 +186,15 @@ class _Trainer:
             run.luck = luck_in(self.held_out, len(counts))
             self._warn_of_recall_goals()
         unrehearsed = keeper.network if keeper and not keeper.guard.replays_all else None
+        weights = class_weights(torch.from_numpy(counts)) if network.config.class_weights else torch.ones(len(counts))
         self.learner = Learner(
             network,
             hardware,
-            weights=class_weights(torch.from_numpy(counts)) if network.config.class_weights else None,
+            weights=recipe.class_emphasis * weights,
             teacher=load_teacher(recipe, dataset) or unrehearsed,
             freeze_norm=recipe.freeze_norm or unrehearsed is not None,
         )
-        self.updater = Updater(network, recipe.learning_rate, len(self.batches), hardware.dtype, start.trained_part)
+        self.updater = Updater(network, recipe, len(self.batches), hardware.dtype, start.trained_part)
         self._say(
             f"Training {start.preset} on {len(samples)} images, with {len(self.held_out)} more held out, "
             f"{framing.describe()}, on the {hardware.device.type.upper()} in {str(hardware.dtype).split('.')[1]}."

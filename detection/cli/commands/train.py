@@ -34,7 +34,9 @@ def train(
         float | None, typer.Option(help="Hold images at this scale: train on crops, predict in tiles.")
     ] = None,
     crop: Annotated[int | None, typer.Option(help="Train on squares of this side, cut from the input.")] = None,
-    batch: Annotated[int | None, typer.Option(help="Images a step, over all processes.  [default: 16]")] = None,
+    batch: Annotated[
+        int | None, typer.Option(help="Images a step, over all processes.  [default: 16, or 8 for a small set]")
+    ] = None,
     learning_rate: Annotated[float | None, typer.Option(help="The peak rate.  [default: 0.015]")] = None,
     patience: Annotated[
         int | None, typer.Option(help="Stop after this many epochs without gain.  [default: 50]")
@@ -45,6 +47,9 @@ def train(
     ] = None,
     flips: Annotated[
         str | None, typer.Option(help="none, horizontal, vertical or both.  [default: horizontal]")
+    ] = None,
+    turns: Annotated[
+        float | None, typer.Option(help="The chance of laying an image on any side.  [default: 0.5 for a small set]")
     ] = None,
     seed: Annotated[
         int | None, typer.Option(help="Fixes the first weights and the augmentation.  [default: 0]")
@@ -90,6 +95,7 @@ def train(
         "min_recall": recall_goals(min_recall) or None,
         "hold_out": hold_out,
         "flips": flips and flips.lower(),
+        "turns": turns,
         "seed": seed,
         "imagenet": False if imagenet and imagenet.lower() == "none" else imagenet,
         "start": start,

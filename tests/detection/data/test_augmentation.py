@@ -30,9 +30,10 @@ def images(tmp_path_factory):
     return ScaledImages(samples, [1, 0.5, 0.5])
 
 
-@given(SEEDS, st.sampled_from([0, 1]), st.sampled_from(["none", "both"]))
-def test_boxes_and_channels_stay_on_their_objects(images, seed, mosaic, flips):
-    draw = Augmentation(images, (128, 96), mosaic=mosaic, colour=0, flips=flips, focus=0.5, overview=0.2)
+@given(SEEDS, st.sampled_from([0, 1]), st.sampled_from(["none", "both"]), st.sampled_from([(2, 2), (4, 3)]))
+def test_boxes_and_channels_stay_on_their_objects(images, seed, mosaic, flips, grid):
+    settings = {"mosaic": mosaic, "grid": grid, "flips": flips, "turns": 0.7, "focus": 0.5, "overview": 0.2}
+    draw = Augmentation(images, (128, 96), colour=0, **settings)
     example = draw(seed % 3, np.random.default_rng(seed))
     bright = example.image > 200
     assert example.image.shape == (96, 128, 8)
@@ -57,7 +58,7 @@ def hooks(tmp_path_factory):
 @given(SEEDS)
 def test_outlines_stay_on_their_objects_and_boxes_fit_what_is_left(hooks, seed):
     rng = np.random.default_rng(seed)
-    example = Augmentation(hooks, (128, 96), mosaic=0, colour=0, flips="both")(seed % 2, rng)
+    example = Augmentation(hooks, (128, 96), mosaic=0, colour=0, flips="both", turns=0.7)(seed % 2, rng)
     bright = example.image[..., 0] > 127
     for coverage, xyxy in zip(example.outlines, example.xyxy, strict=True):
         x, y, label, share = outline_points(coverage, xyxy, (128, 96), rng).T

@@ -38,6 +38,10 @@ class GoodPhotos(_Part):
     """Every image is scaled to about this many."""
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)]
     """The share of good photos that its threshold was set to flag."""
+    scored_cells: Annotated[int, Field(ge=1)] = 4
+    """An image's score is the mean of this many of its highest cells."""
+    strange_score: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """An image with most of its cells above this shows another subject."""
 
 
 class Looks(_Part):
@@ -45,11 +49,13 @@ class Looks(_Part):
 
     centres: Annotated[tuple[tuple[float, ...], ...], Field(min_length=1, repr=False)]
     units: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(repr=False)]
+    axes: Annotated[tuple[tuple[float, ...], ...], Field(repr=False)] = ()
+    """The directions in which the photos differ most. A look may lie anywhere along them."""
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
-        if any(len(centre) != len(self.units) for centre in self.centres):
-            raise ValueError("the centres and the units differ in length")
+        if any(len(look) != len(self.units) for look in self.centres + self.axes):
+            raise ValueError("the centres, the axes and the units differ in length")
         return self
 
 

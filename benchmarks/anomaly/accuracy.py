@@ -60,6 +60,6 @@ def run(data: Path, work: Path, name: str, count: int) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    for name in sys.argv[3:] or SETS:
-        for count in (GOOD_PHOTOS, FEW):
+    for count in (GOOD_PHOTOS, FEW):
+        for name in sys.argv[3:] or SETS:
             run(Path(sys.argv[1]), Path(sys.argv[2]), name, count)

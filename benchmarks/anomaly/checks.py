@@ -1,6 +1,6 @@
-"""Exports' verdicts, unfamiliar views, small marks, and many photos. The first needs the work of speed.py.
+"""Exports' verdicts, changed views, small marks, and many photos. The first two need the work of speed.py.
 
-python checks.py DATA WORK [exports] [unfamiliar] [mark] [growth]
+python checks.py DATA WORK [exports] [tolerance] [mark] [growth]
 """
 
 import sys
@@ -10,11 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from sets import SETS, split
+from sets import split
 
 from detection import Detector
 from detection.anomaly import learn
-from detection.demo import MODEL
 from stereo import Pose, read_image, write_image
 from stereo.simulation import cabinet_scene, render, stereo_rig
 
@@ -30,14 +29,46 @@ def exports(data: Path, work: Path) -> None:
     )
 
 
-def unfamiliar(data: Path, _work: Path) -> None:
-    detector, camera = Detector.load(MODEL), stereo_rig()["left"]
-    others = [path for name in SETS for path in split(data, name).good[:10]]
-    others += sorted(data.glob("insulators/val/img/*"))[::7][:40] + sorted(data.glob("crackforest/image/*"))[:20]
-    refused = [detector(read_image(path)).refusal is not None for path in others]
-    print(f"The demo's model refuses {sum(refused)} of {len(refused)} real photos of other things,")
-    refused = [detector(render(cabinet_scene(seed), camera).image).refusal is not None for seed in range(2000, 2030)]
-    print(f"and {sum(refused)} of {len(refused)} unseen simulated cabinets.")
+def _moved(image: np.ndarray, border: int, zoom: float = 1, tilt_deg: float = 0, roll_deg: float = 0) -> np.ndarray:
+    """A flat subject from another place, through a lens that is twice as long as the photo is wide."""
+    size = np.array(image.shape[1::-1])
+    lens = np.array([[2 * size[0], 0, size[0] / 2], [0, 2 * size[0], size[1] / 2], [0, 0, 1]])
+    plane = cv2.Rodrigues(np.radians([0.0, tilt_deg, roll_deg]))[0]
+    plane[:, 2] = 0, 0, 1 / zoom
+    return cv2.warpPerspective(image, lens @ plane @ np.linalg.inv(lens), size, borderMode=border)
+
+
+def _lit(image: np.ndarray, left: float, right: float) -> np.ndarray:
+    gains = np.linspace(left, right, image.shape[1], dtype=np.float32)
+    return (image.swapaxes(1, -1) * gains).swapaxes(1, -1).clip(0, 255).astype(np.uint8)
+
+
+CHANGES = {  # The move, and the light's gain at the left and right edges.
+    "None": ({}, 1, 1),
+    "15% nearer": ({"zoom": 1.15}, 1, 1),
+    "20% farther": ({"zoom": 1 / 1.2}, 1, 1),
+    "From 20 degrees aside, rolled by 5": ({"tilt_deg": 20, "roll_deg": 5}, 1, 1),
+    "40% darker": ({}, 0.6, 0.6),
+    "Light from one side": ({}, 0.6, 1.2),
+}
+
+
+def _is_flagged(detector: Detector, image: np.ndarray, move: dict[str, float], left: float, right: float) -> bool:
+    """What the photo doesn't cover once it has moved is a mirror image, and boxes that touch it don't count."""
+    seen = detector(_lit(_moved(image, cv2.BORDER_REFLECT, **move), left, right))
+    covered = _moved(np.ones(image.shape[:2], np.uint8), cv2.BORDER_CONSTANT, **move)
+    return bool(seen.refusal) or any(covered[y1:y2, x1:x2].all() for x1, y1, x2, y2 in seen.xyxy.astype(int))
+
+
+def tolerance(data: Path, work: Path) -> None:
+    """Real photos, changed by computation."""
+    for name in ("mvtec-screw", "mvtec-bottle"):
+        detector, tested = Detector.load(work / f"{name}-200"), split(data, name).tested
+        kinds = [[path for path, mask in tested if bool(mask) == faulty] for faulty in (False, True)]
+        photos = [[read_image(path) for path in paths[:: len(paths) // 20][:20]] for paths in kinds]
+        for title, change in CHANGES.items():
+            sound, faulty = (sum(_is_flagged(detector, one, *change) for one in images) for images in photos)
+            print(f"{name}, {title}: {sound} of 20 sound and {faulty} of 20 faulty are flagged.", flush=True)
 
 
 def mark(_data: Path, work: Path) -> None:
@@ -79,6 +110,6 @@ def growth(_data: Path, work: Path) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    checks = {check.__name__: check for check in (exports, unfamiliar, mark, growth)}
+    checks = {check.__name__: check for check in (exports, tolerance, mark, growth)}
     for name in sys.argv[3:] or checks:
         checks[name](Path(sys.argv[1]), Path(sys.argv[2]))

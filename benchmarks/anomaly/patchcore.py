@@ -2,7 +2,7 @@
 
     python patchcore.py DATA OUT [SET ...]
 
-It writes the scores, the maps and the memory of each set to OUT.
+It writes the scores and the maps of each set to OUT.
 """
 
 import sys
@@ -67,7 +67,6 @@ def run(data: Path, output: Path, name: str) -> None:
     model.embedding_store.clear()
     print(f"{name}: the two selections share {agreement(embeddings[FEW]):.1%} of their choices", flush=True)
     memories = {count: BlockwiseGreedy(embedding, 0.1).sample_coreset() for count, embedding in embeddings.items()}
-    torch.save(memories[len(good)], output / f"{name}-memory.pt")
     del embeddings
 
     extract, results = model.eval().feature_extractor.forward, {count: [] for count in memories}

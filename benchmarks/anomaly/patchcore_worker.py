@@ -1,6 +1,6 @@
 """Times anomalib's PatchCore for speed.py, in anomalib's own environment.
 
-    python patchcore_worker.py MEMORY.pt
+    python patchcore_worker.py WORK
 
 For each photo's path on stdin, it prints the CPU seconds from pixels to outlines on OpenVINO. For "learn PATH", it
 prints an estimate of those for learning from 200 such photos.
@@ -19,6 +19,8 @@ from anomalib.models import Patchcore
 from anomalib.models.components import KCenterGreedy
 from sets import GOOD_PHOTOS
 
+_MEMORY_SHAPE = GOOD_PHOTOS * 32 * 32 // 10, 1536
+"""A tenth of the patches. What they hold doesn't change the time."""
 _TIMED_PHOTOS = 10
 _TIMED_STEPS = 50
 _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -65,9 +67,9 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     cv2.setNumThreads(1)
-    model, graph = Patchcore().model.eval(), Path(sys.argv[1]).with_suffix(".xml")
+    model, graph = Patchcore().model.eval(), Path(sys.argv[1], "patchcore.xml")
     if not graph.exists():
-        model.memory_bank, example = torch.load(sys.argv[1]).clone(), torch.zeros(1, 3, 256, 256)
+        model.memory_bank, example = torch.randn(_MEMORY_SHAPE), torch.zeros(1, 3, 256, 256)
         traced = torch.jit.trace(ScoreAndMap(model).eval(), example, check_trace=False)
         openvino.save_model(openvino.convert_model(traced, example_input=example, input=[example.shape]), graph)
     precision = {"INFERENCE_PRECISION_HINT": "f32"} if "ONEDNN_MAX_CPU_ISA" in os.environ else {}

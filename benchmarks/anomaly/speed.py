@@ -37,7 +37,7 @@ def main(data: Path, work: Path, peer_python: str, learning: bool) -> None:
     ours = {"Ours, OpenVINO": Detector.load(exported, threads=1)}
     if "ONEDNN_MAX_CPU_ISA" not in os.environ:
         ours["Ours, PyTorch"] = Detector.load(model)
-    command = [peer_python, Path(__file__).with_name("patchcore_worker.py"), work / "mvtec-screw-memory.pt"]
+    command = [peer_python, Path(__file__).with_name("patchcore_worker.py"), work]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
 
         def ask(line: object) -> float:

@@ -15,7 +15,7 @@ from detection.inference.anomalies import by_tiles
 from detection.models.good_photos import Describer, fastest_precision
 from stereo.support.errors import InputError
 
-Description = list[Cells]
+Description = list[NDArray[np.float16]]
 """A photo's cells, row by row, by each of the two networks."""
 
 _MAX_DIMENSIONS = 384
@@ -41,7 +41,7 @@ def describe(describer: Describer, canvas: NDArray[np.uint8]) -> Description:
 
     with torch.inference_mode(), fastest_precision(device):
         cells = by_tiles(canvas, run).reshape(-1, sum(describer.widths))
-    return np.split(cells, [describer.widths[0]], axis=1)
+    return np.split(cells.astype(np.float16), [describer.widths[0]], axis=1)
 
 
 class Space(NamedTuple):
@@ -51,17 +51,17 @@ class Space(NamedTuple):
     axes: NDArray[np.float32]
 
     @classmethod
-    def fit(cls, photos: Sequence[Cells]) -> Self:
+    def fit(cls, photos: Sequence[NDArray[np.float16]]) -> Self:
         step = 1 + sum(map(len, photos)) // _MAX_FITTED_CELLS
-        cells = np.concatenate([cells[index % step :: step] for index, cells in enumerate(photos)])
+        cells = np.concatenate([cells[index % step :: step] for index, cells in enumerate(photos)], dtype=np.float32)
         mean = cells.mean(axis=0)
         cells -= mean
         variances, axes = (part[..., -_MAX_DIMENSIONS:] for part in np.linalg.eigh(cells.T @ cells / len(cells)))
         # The floor is for directions in which these photos happen not to vary at all.
         return cls(mean, (axes / variances.clip(1e-3 * variances.mean() + 1e-12) ** _WHITENING).astype(np.float32))
 
-    def project(self, cells: Cells) -> Cells:
-        return (cells - self.mean) @ self.axes
+    def project(self, cells: NDArray[np.float16]) -> Cells:
+        return (cells.astype(np.float32) - self.mean) @ self.axes
 
 
 class LookAlikes:
@@ -84,7 +84,9 @@ class LookAlikes:
 
 def refuse_mixed_kinds(paths: Sequence[Path], descriptions: Sequence[Description]) -> None:
     """Raise if the photos fall into large groups with nothing in common. A few strays are named later, as suspects."""
-    looks = np.array([np.split(cells.mean(axis=0), 2)[1] for cells, _ in descriptions])  # by the later block
+    looks = np.array(
+        [np.split(cells.mean(axis=0, dtype=np.float32), 2)[1] for cells, _ in descriptions]
+    )  # by the later block
     looks /= np.linalg.norm(looks, axis=1, keepdims=True)
     kinds = connected_components(looks @ looks.T >= _SAME_KIND_COSINE)[1]
     large = np.flatnonzero(np.bincount(kinds) >= max(2, _LEAST_KIND_SHARE * len(paths)))
@@ -107,7 +109,7 @@ def shows_any_way_up(describer: Describer, canvases: Sequence[NDArray[np.uint8]]
     def helped_share(own: int) -> float:
         """Of the tenth of a photo's cells that the others explain worst. The rest may be a plain background."""
         plain, sideways = (
-            nearest_distances(upright[own], np.concatenate([*others[:own], *others[own + 1 :]]))
+            nearest_distances(upright[own], np.concatenate([*others[:own], *others[own + 1 :]], dtype=np.float32))
             for others in (upright, turned)
         )
         return float(np.mean(sideways < plain, where=plain >= np.quantile(plain, 0.9)))

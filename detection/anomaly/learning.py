@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ from detection.anomaly.photos import Photos, find_photos
 from detection.anomaly.remembering import Memories
 from detection.anomaly.threshold import choose_threshold, find_suspects, views_needed
 from detection.card import ANOMALY, CELL_PX, MAX_CELLS, MAX_TILE_CELLS, GoodPhotos, ModelCard
-from detection.inference.anomalies import box_score, image_score
+from detection.inference.anomalies import background_score, box_score, image_score
 from detection.models.files import MODEL_NAME, save_model
 from detection.models.good_photos import GoodPhotosNetwork, Memory, pretrained_describer
 from stereo.capture.bit_depth import check_bit_depth
@@ -24,14 +25,14 @@ from stereo.support.files import PathLike, atomic_folder, claim_folder, write_fi
 
 RECORD_NAME = "learnt.json"
 FALSE_ALARM_RATE = 0.02
-USUAL_CELLS = 24 * 24
+USUAL_CELLS = 20 * 20
 _LARGE_PIXELS = 1_100_000
 """A larger photo would lose too much at `USUAL_CELLS`, and is seen at `_LARGE_SCALE`."""
 _LARGE_SCALE = 0.5
 _MOST_CELLS_UNASKED = 5120
 _LEAST_CELLS = 16
-_LEAST_SPREAD = 0.03
-_MOBILENET_SAY = 0.6
+_SCORED_CELLS = 2
+_MOBILENET_SAY = 0.35
 _MOBILENET_HALF_SAY_PHOTOS = 32
 """Its descriptions change more with a part's pose, so it needs more photos to have seen them all."""
 _BOX_ERROR = 0.25
@@ -50,7 +51,7 @@ class Learnt(BaseModel):
     false_alarm_rate: float
     """The share of good photos that the threshold is meant to flag."""
     false_alarm_interval: tuple[float, float]
-    """Where that share lies with 95% confidence, for photos like these."""
+    """Where that share lies with 95% confidence, for photos like these, whether or not the suspects are sound."""
     any_way_up: bool
     """Whether the photos show their subject at any angle, so that a turned one is no defect."""
     suspects: dict[str, float]
@@ -70,7 +71,10 @@ class Learnt(BaseModel):
                 f"defects. Give {needed} or more different photos."
             )
         if self.suspects:
-            lines.append(f"{len(self.suspects)} photo(s) look faulty, and were left out. If sound, add more like them:")
+            lines.append(
+                f"{len(self.suspects)} photo(s) look faulty, and were left out. If they are sound, expect "
+                f"{len(self.suspects) / self.photos:.1%} more false alarms, or add more like them:"
+            )
             lines += [f"  {path} scores {score:.2f}" for path, score in self.suspects.items()][:_NAMED_SUSPECTS]
             lines += [f"  {RECORD_NAME} lists the rest."] * (len(self.suspects) > _NAMED_SUSPECTS)
         return "\n".join(lines)
@@ -86,15 +90,16 @@ def _choose_cells(pixels: float, scale: float | None) -> int:
     return round(pixels * (scale / CELL_PX) ** 2)
 
 
-def _network_weights(peaks: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The network whose highest distance varies less among good photos has the greater say.
+def _weights(peaks: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The say of each network's distance and of the critic, from the (photos, 2) highest distances of good photos."""
+    mobilenet = _MOBILENET_SAY * len(peaks) / (len(peaks) + _MOBILENET_HALF_SAY_PHOTOS)
+    return np.asarray([*np.divide([1, mobilenet], np.median(peaks, axis=0) + 1e-6), 1], np.float32)
 
-    Args:
-        peaks: (photos, 2).
-    """
-    low, usual, high = np.quantile(peaks, [0.1, 0.5, 0.9], axis=0)
-    trust = np.array([1, _MOBILENET_SAY * len(peaks) / (len(peaks) + _MOBILENET_HALF_SAY_PHOTOS)])
-    return np.asarray(trust / np.maximum(high - low, _LEAST_SPREAD * usual + 1e-6), np.float32)
+
+def _strange_score(sound: list[NDArray[np.float32]]) -> float:
+    """A third of the way to the threshold from the highest background among these photos' scores."""
+    highest = float(np.clip(max(map(background_score, sound)), 0, 1))
+    return highest + (1 - highest) / 3
 
 
 def learn(
@@ -114,7 +119,7 @@ def learn(
         good: A folder with 4 or more photos without defects, at any depth. It may be a stereo recording.
         false_alarm_rate: The share of good photos that may be flagged, from 0.001 to 0.5.
         scale: The model's pixels for each of a photo's. Raise it to find finer marks; time grows with its square.
-            By default a photo is seen at about 384x384, or from 1.1 megapixels on at half its size.
+            By default a photo is seen at about 320x320, or from 1.1 megapixels on at half its size.
         mixed: Learn one model though the photos show different kinds of thing.
         bit_depth: The bits that the sensor fills in 16-bit files.
         weights: A folder with the pretrained networks, which are otherwise downloaded once.
@@ -132,19 +137,25 @@ def learn(
         describer = pretrained_describer(Path(weights) if weights else None)
         memories = Memories(describer.to("cuda" if torch.cuda.is_available() else "cpu"), photos, cells, mixed)
 
-        held_out = sorted(memories.held_out(), key=lambda one: one.photo)
-        say = _network_weights(np.array([one.cells.max(axis=1) for one in held_out if not one.varied]))
+        critics = memories.critics(left_out=np.zeros(len(photos.paths), bool))
+        held_out = sorted(memories.held_out(critics), key=lambda one: one.photo)
+        score = partial(image_score, scored_cells=_SCORED_CELLS)
+        say = _weights(np.array([[*map(score, one.cells[:2])] for one in held_out if not one.varied]))
         scores, varied = (
-            np.array([image_score(say @ one.cells) for one in held_out if one.varied == kind]) for kind in (False, True)
+            np.array([score(say @ one.cells) for one in held_out if one.varied == kind]) for kind in (False, True)
         )
         suspect = find_suspects(scores)
         views = max(2, len(np.unique(photos.groups[~suspect])))
         # Photos from a fixed camera differ by noise alone. The next day's will differ more.
-        threshold = choose_threshold(scores[~suspect], views, false_alarm_rate, least=float(np.median(varied)))
+        least, suspect_views = float(np.median(varied)), len(np.unique(photos.groups[suspect]))
+        threshold = choose_threshold(scores[~suspect], views, false_alarm_rate, least, suspect_views)
 
-        parts = zip(memories.spaces, memories.entries(left_out=suspect), say / threshold.score, strict=True)
+        *gains, critic_gain = (say / threshold.score).tolist()
+        parts = zip(memories.spaces, memories.entries(left_out=suspect), gains, strict=True)
         network = GoodPhotosNetwork(
-            describer, [Memory(*map(torch.tensor, (*space, entries, gain))) for space, entries, gain in parts]
+            describer,
+            [Memory(*map(torch.tensor, (*space, entries, gain))) for space, entries, gain in parts],
+            (memories.critics(left_out=suspect) if suspect.any() else critics).together(critic_gain),
         )
         card = ModelCard(
             preset="good-photos",
@@ -155,7 +166,14 @@ def learn(
             thresholds=(box_score(1),),
             box_error=_BOX_ERROR,
             stretch=photos.stretch,
-            good_photos=GoodPhotos(cells=cells, false_alarm_rate=false_alarm_rate),
+            good_photos=GoodPhotos(
+                cells=cells,
+                false_alarm_rate=false_alarm_rate,
+                scored_cells=_SCORED_CELLS,
+                strange_score=_strange_score(
+                    [say @ one.cells / threshold.score for one in held_out if not suspect[one.photo]]
+                ),
+            ),
         )
         worst_first = [index for index in np.argsort(-scores) if suspect[index]]
         learnt = Learnt(

@@ -1,12 +1,14 @@
 """Memories of sound cells, and how far photos lie from a memory that was made without them."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from detection.anomaly.blemishes import blemish
+from detection.anomaly.critics import Critics, Examples
 from detection.anomaly.describing import Description, LookAlikes, Space, describe, refuse_mixed_kinds, shows_any_way_up
 from detection.anomaly.photos import Photos
 from detection.anomaly.selection import Cells, Pool, farthest_points, nearest_distances
@@ -21,32 +23,34 @@ MAX_ENTRIES = 16_384
 _POOL_SHARE = 1.5
 _SAMPLE_PHOTOS = 24
 _SAMPLE_CELLS = 40_000
-_VARIATIONS = 80
-_VARIED_CELLS = 120_000
-_KEPT_CELLS = 300_000
-"""Descriptions are kept up to about 330 MB. Further photos are described a second time instead."""
+_MAX_COPIES = 80
+_VARIED_CELLS = 80_000
+_BLEMISHED_CELLS = 32_000
+_KEPT_CELLS = 120_000
+"""Descriptions are kept up to about 220 MB, and teach the critics. Further photos are described a second time."""
 
 
 @dataclass(frozen=True, eq=False)
-class Distances:
-    """Each network's distance of every cell of a photo."""
+class Measures:
+    """What the memories and a critic make of every cell of a photo."""
 
     photo: int
     varied: bool
     cells: NDArray[np.float32]
-    """(2, cells)."""
+    """(3, cells): each network's distance, then the critic's say."""
 
 
 class Memories:
-    """Describes the photos and some variations of them, and pools the cells of each fold."""
+    """Describes the photos and some varied and blemished copies, and pools the cells of each fold."""
 
     def __init__(self, describer: Describer, photos: Photos, cells: int, mixed: bool) -> None:
         self._describer, self._photos, self._cells = describer, photos, cells
         self._size = min(ENTRIES_A_CELL * cells, MAX_ENTRIES)
         self._folds = photos.folds
         self._pools = [[Pool(round(_POOL_SHARE * self._size)) for _ in range(2)] for _ in np.unique(self._folds)]
-        self._kept: dict[int, list[NDArray[np.float16]]] = {}
-        self._kept_varied: dict[int, list[list[NDArray[np.float16]]]] = defaultdict(list)
+        self._kept: dict[int, Description] = {}
+        self._varied: list[tuple[int, Description]] = []
+        self._blemished: list[tuple[int, NDArray[np.float16]]] = []
         self._random = np.random.default_rng(0)
 
         # One photo of each group comes before the second of any, so that the first few are a fair sample.
@@ -55,7 +59,7 @@ class Memories:
         self._order = order[np.argsort(~np.isin(np.arange(len(order)), firsts), kind="stable")].tolist()
         sample = self._order[: max(4, min(_SAMPLE_PHOTOS, _SAMPLE_CELLS // cells))]
         canvases = [self._canvas(photo) for photo in sample]
-        described = [describe(describer, canvas) for canvas in progress(canvases, "Looking at a sample")]
+        described = [describe(self._describer, canvas) for canvas in progress(canvases, "Looking at a sample")]
         if not mixed:
             refuse_mixed_kinds([photos.paths[photo] for photo in sample], described)
         self.any_way_up = shows_any_way_up(describer, canvases[: photos.views])
@@ -66,27 +70,34 @@ class Memories:
     def _canvas(self, photo: int) -> NDArray[np.uint8]:
         return to_cells(self._photos.read(photo), self._cells, self._photos.bit_depth)
 
-    def _projected(self, description: Description) -> list[NDArray[np.float16]]:
-        return [space.project(cells).astype(np.float16) for space, cells in zip(self.spaces, description, strict=True)]
+    def _projected(self, description: Description) -> list[Cells]:
+        return [space.project(cells) for space, cells in zip(self.spaces, description, strict=True)]
 
-    def _pool(self, photo: int, parts: list[NDArray[np.float16]]) -> list[NDArray[np.float16]]:
+    def _pool(self, photo: int, description: Description) -> list[Cells]:
+        parts = self._projected(description)
         for pool, cells in zip(self._pools[self._folds[photo]], parts, strict=True):
             pool.add(cells, photo)
         return parts
 
+    def _some(self, cells: int, description: str) -> Iterable[int]:
+        """Photos with about this many cells in all. They recur if there are few."""
+        count = min(_MAX_COPIES, -(-cells // self._cells))
+        return progress(np.resize(self._order, count).tolist(), description)
+
     def _gather(self, described: dict[int, Description]) -> None:
         for photo in progress(self._order, "Learning"):
             description = described.pop(photo, None) or describe(self._describer, self._canvas(photo))
-            parts = self._pool(photo, self._projected(description))
-            self._means[photo] = parts[0].mean(axis=0, dtype=np.float32)
+            self._means[photo] = self._pool(photo, description)[0].mean(axis=0)
             if len(self._kept) * self._cells < _KEPT_CELLS:
-                self._kept[photo] = parts
-        count = min(_VARIATIONS, -(-_VARIED_CELLS // self._cells))
-        for photo in progress(np.resize(self._order, count).tolist(), "Varying the photos"):
+                self._kept[photo] = description
+        for photo in self._some(_VARIED_CELLS, "Varying the photos"):
             canvas, covered = vary(self._canvas(photo), self._random, 180 if self.any_way_up else ROLL_DEG)
             if covered.any():
-                parts = self._projected([cells[covered] for cells in describe(self._describer, canvas)])
-                self._kept_varied[photo].append(self._pool(photo, parts))
+                self._varied.append((photo, [cells[covered] for cells in describe(self._describer, canvas)]))
+                self._pool(*self._varied[-1])
+        for photo in self._some(_BLEMISHED_CELLS, "Making up blemishes"):
+            canvas, changed = blemish(self._canvas(photo), self._random)
+            self._blemished.append((photo, describe(self._describer, canvas)[0][changed]))
 
     def _select(self, left_out: NDArray[np.bool_]) -> Iterator[tuple[Cells, NDArray[np.intp]]]:
         for pools in zip(*self._pools, strict=True):
@@ -99,18 +110,30 @@ class Memories:
         """Each network's memory of all photos but those that are marked."""
         return [entries for entries, _ in self._select(left_out)]
 
-    def held_out(self) -> Iterator[Distances]:
-        """Measure every photo and variation against the memory of the other folds, less the photo's look-alikes."""
+    def critics(self, left_out: NDArray[np.bool_]) -> Critics:
+        """Teach them with all photos but those that are marked."""
+        sound = [(photo, parts[0]) for photo, parts in [*self._kept.items(), *self._varied] if not left_out[photo]]
+        return Critics(
+            *(Examples.join([(self._folds[photo], cells) for photo, cells in one]) for one in (sound, self._blemished)),
+            len(self._pools),
+        )
+
+    def held_out(self, critics: Critics) -> Iterator[Measures]:
+        """Measure every photo and variation by the memory and the critic of the other folds.
+
+        The photo's look-alikes are taken out of that memory too.
+        """
         look_alikes = LookAlikes(self._means)
         for fold in progress(range(len(self._pools)), "Choosing the threshold"):
             own = self._folds == fold
-            memories = list(self._select(left_out=own))
+            memories, critic = list(self._select(left_out=own)), critics.without(fold)
             for photo in np.flatnonzero(own).tolist():
                 others = [~np.isin(owners, look_alikes.of(photo)) for _, owners in memories]
                 entries = [
                     cells[kept] if kept.any() else cells for (cells, _), kept in zip(memories, others, strict=True)
                 ]
-                parts = self._kept.get(photo) or self._projected(describe(self._describer, self._canvas(photo)))
-                yield Distances(photo, False, np.array(list(map(nearest_distances, parts, entries))))
-                for parts in self._kept_varied[photo]:
-                    yield Distances(photo, True, np.array(list(map(nearest_distances, parts, entries))))
+                original = self._kept.get(photo) or describe(self._describer, self._canvas(photo))
+                for one in [original, *(varied for source, varied in self._varied if source == photo)]:
+                    distances = map(nearest_distances, self._projected(one), entries)
+                    cells = np.array([*distances, critic(torch.from_numpy(one[0])).numpy()])
+                    yield Measures(photo, one is not original, cells)

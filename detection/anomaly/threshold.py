@@ -33,7 +33,9 @@ def find_suspects(scores: NDArray[np.floating]) -> NDArray[np.bool_]:
     return np.asarray(departure > _SUSPECT_SIGMAS * (1 + _UNSURE_PHOTOS / len(scores)) * sigma)
 
 
-def choose_threshold(scores: NDArray[np.floating], views: int, rate: float, least: float = 0.0) -> Threshold:
+def choose_threshold(
+    scores: NDArray[np.floating], views: int, rate: float, least: float = 0.0, suspects: int = 0
+) -> Threshold:
     """The score that a new good photo passes with a chance of `rate`.
 
     A new photo is as likely to take any rank among these, whatever their distribution. When they are too few to
@@ -42,6 +44,7 @@ def choose_threshold(scores: NDArray[np.floating], views: int, rate: float, leas
     Args:
         views: How many of the photos are independent, and no near-duplicates.
         least: The threshold is no lower than this.
+        suspects: How many more were left out for their high scores. They may be sound, which widens the interval.
     """
     if views >= views_needed(rate):
         score = float(np.quantile(scores, min(1.0, (1 - rate) * (1 + 1 / views)), method="inverted_cdf"))
@@ -53,4 +56,4 @@ def choose_threshold(scores: NDArray[np.floating], views: int, rate: float, leas
     # Clopper and Pearson's interval. The share above the k-th highest of n scores follows Beta(k, n + 1 - k).
     above = views * float(np.mean(scores > score))
     low = special.betaincinv(above, views - above + 1, 0.025) if above else 0.0
-    return Threshold(score, (float(low), float(special.betaincinv(above + 1, views - above, 0.975))))
+    return Threshold(score, (float(low), float(special.betaincinv(above + suspects + 1, views - above, 0.975))))

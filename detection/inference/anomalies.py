@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detection.card import ANOMALY, CELL_PX, MAX_TILE_CELLS
+from detection.card import ANOMALY, CELL_PX, MAX_TILE_CELLS, GoodPhotos
 from detection.data.preprocessing import Size, resize
 from detection.detections import Detections
 from detection.inference.decoding import MAX_DETECTIONS
@@ -20,15 +20,13 @@ Grid = NDArray[np.float32]
 
 _MARGIN_CELLS = 2
 """A tile sees this far beyond the cells that it answers for."""
-_SCORED_CELLS = 4
 _SAMPLES_A_CELL = 4
 _OUTLINE_LEVEL = 0.6
 """At this level, the median box of real defects has their true length."""
 _OUTLINE_FLOOR = 0.9
 """An outline reaches out to this score at most, so a region that barely passes still has an extent."""
 _STEEPNESS = 4
-MAX_STRANGE_SHARE = 0.8
-"""With more of an image above the threshold, it shows another subject rather than a defect."""
+_LARGEST_DEFECT_SHARE = 0.8
 
 
 def to_cells(image: Image, cells: int, bit_depth: int | None = None) -> NDArray[np.uint8]:
@@ -71,9 +69,14 @@ def by_tiles(canvas: NDArray[np.uint8], run: Callable[[NDArray[np.uint8]], NDArr
     return np.vstack([np.hstack([tile(rows, columns) for columns in across]) for rows in down])
 
 
-def image_score(cells: NDArray[np.floating]) -> float:
+def image_score(cells: NDArray[np.floating], scored_cells: int) -> float:
     """The mean of the highest few cells. A defect raises its neighbours too, and chance seldom does."""
-    return float(np.sort(cells, axis=None)[-_SCORED_CELLS:].mean())
+    return float(np.sort(cells, axis=None)[-scored_cells:].mean())
+
+
+def background_score(cells: NDArray[np.floating]) -> float:
+    """The score of the part of an image that even a large defect leaves alone. Another subject raises that too."""
+    return float(np.quantile(cells, 1 - _LARGEST_DEFECT_SHARE))
 
 
 def box_score(score: float) -> float:
@@ -114,13 +117,15 @@ def _outline(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     return edge[:, 0].astype(np.float32)
 
 
-def find_anomalies(grid: Grid, size: Size, least_box_score: float, window: Window | None = None) -> Detections:
+def find_anomalies(
+    grid: Grid, size: Size, model: GoodPhotos, least_box_score: float, window: Window | None = None
+) -> Detections:
     """Turn the scores of the cells of an image, or of a window of it, into the image's detections."""
     x1, y1, x2, y2 = window or (0, 0, *size)
     refusal = None
-    if (grid > 1).mean() >= MAX_STRANGE_SHARE:
+    if background_score(grid) > model.strange_score:
         refusal = "The view is unlike all the good photos that the model learnt from."
-    score, threshold, regions = image_score(grid), _threshold(least_box_score), []
+    score, threshold, regions = image_score(grid, model.scored_cells), _threshold(least_box_score), []
     if score > threshold and not refusal:
         regions = sorted(_regions(grid, threshold), key=lambda region: -region[0])[:MAX_DETECTIONS]
     cell_px = np.divide((x2 - x1, y2 - y1), grid.shape[::-1])

@@ -164,7 +164,7 @@ class Detector:
             x1, y1, x2, y2 = window = shown_window(size, valid)
             canvas = to_cells(pixels[y1:y2, x1:x2], self.card.good_photos.cells, bits)
             grid = by_tiles(canvas, lambda part: self.run(part, 0)[0])
-            return find_anomalies(grid, size, thresholds[0], window)
+            return find_anomalies(grid, size, self.card.good_photos, thresholds[0], window)
         seen, features = self._find(pixels, bits, thresholds, tile, valid)
         # The scene may be known at the tiles' scale, or at that of the last pass, which sees it whole.
         familiar = self._knows(features[-1:]) or (len(features) > 1 and self._knows(features[:-1]))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from detection.card import STRIDE, VERSION, ModelCard
-from detection.models.good_photos import Describer, DescriberConfig, GoodPhotosNetwork, Memory
+from detection.models.good_photos import DescriberConfig, GoodPhotosNetwork
 from detection.models.network import Network
 from detection.models.tensors import read_tensors, write_tensors
 from detection.presets import DetectorConfig
@@ -76,11 +76,7 @@ def _trained_network(card: ModelCard, tensors: Mapping[str, Tensor]) -> Network:
 
 
 def _good_photos_network(card: ModelCard, tensors: Mapping[str, Tensor]) -> GoodPhotosNetwork:
-    describer = Describer(DescriberConfig.model_validate(card.architecture))
-    describer.trim()
-    memories = [Memory(*(tensors[f"memories.{n}.{part}"] for part in Memory.STORED)) for n in range(2)]
-    network = GoodPhotosNetwork(describer, memories)
-    network.load_state_dict(tensors)
+    network = GoodPhotosNetwork.from_tensors(DescriberConfig.model_validate(card.architecture), tensors)
     network(torch.zeros(1, STRIDE, STRIDE, card.channels))
     return network
 

@@ -23,7 +23,8 @@ def small_describer(_folder=None):
 def no_download():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("detection.anomaly.learning.pretrained_describer", small_describer)
-        patch.setattr("detection.anomaly.remembering._VARIATIONS", 10)
+        patch.setattr("detection.anomaly.remembering._MAX_COPIES", 10)
+        patch.setattr("detection.anomaly.critics._STEPS", 40)
         yield
 
 

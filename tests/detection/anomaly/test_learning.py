@@ -71,10 +71,11 @@ def test_a_hot_spot_is_found_in_radiometric_photos(plate, tmp_path, monkeypatch)
     def thermal(seed):
         return plate(seed)[..., 0].astype(np.uint16) + 30_000
 
-    for seed in range(8):
+    for seed in range(16):
         write_image(tmp_path / "good" / f"{seed}.png", thermal(seed))
     learn(tmp_path / "good", tmp_path / "model", scale=1)
-    detector, hot = Detector.load(tmp_path / "model"), thermal(100) + 500  # a warmer day
+    detector, hot = Detector.load(tmp_path / "model"), thermal(102) + 500  # a warmer day
+    assert detector(hot).anomaly_score == pytest.approx(detector(thermal(102)).anomaly_score, abs=0.01)
     assert len(detector(hot)) == 0
     hot[32:64, 64:96] += 100
     assert detector(hot).xyxy[0].reshape(2, 2).mean(axis=0) == pytest.approx((80, 48), abs=10)
@@ -118,6 +119,14 @@ def test_a_model_file_that_does_not_fit_is_refused(model, tmp_path):
     write_tensors(tmp_path / "model.safetensors", tensors, header, overwrite=False)
     with pytest.raises(InputError, match="damaged"):
         Detector.load(tmp_path)
+
+
+def test_a_model_from_before_critics_scores_by_its_memories(model, plate, tmp_path):
+    tensors, header = read_tensors(model / "model.safetensors")
+    card = json.loads(header["rigsight"]) | {"version": 2, "good_photos": {"cells": 48, "false_alarm_rate": 0.02}}
+    tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("critic")}
+    write_tensors(tmp_path / "model.safetensors", tensors, {"rigsight": json.dumps(card)}, overwrite=False)
+    assert Detector.load(tmp_path)(plate(100, BLOT)).xyxy[0] == pytest.approx(BLOT, abs=8)
 
 
 def test_predict_writes_the_score_and_the_outline(model, plate, tmp_path):

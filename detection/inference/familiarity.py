@@ -33,12 +33,18 @@ def look_of(passes: Sequence[NDArray[np.float32]]) -> Look:
     return np.concatenate([cells.mean(axis=1), np.log(cells.std(axis=1) + _LEAST_SPREAD)])
 
 
+def rms_across(offsets: NDArray[np.floating], axes: NDArray[np.floating]) -> NDArray[np.floating]:
+    """The RMS of what the orthonormal (length, count) axes leave of each row."""
+    return np.sqrt(np.square(offsets - offsets @ axes @ axes.T).mean(axis=1))
+
+
 class Familiarity:
     """A card's looks, as arrays."""
 
     def __init__(self, looks: Looks) -> None:
         self._units, self._centres = np.array(looks.units, np.float32), np.array(looks.centres, np.float32)
+        self._axes = np.linalg.qr((np.array(looks.axes, np.float32).reshape(-1, len(self._units)) / self._units).T)[0]
 
     def strangeness(self, look: Look) -> float:
-        """The RMS distance from the nearest centre. Above 1, a look is unfamiliar."""
-        return float(np.sqrt(np.square((look - self._centres) / self._units).mean(axis=1).min()))
+        """The RMS distance from the nearest centre, across the axes. Above 1, a look is unfamiliar."""
+        return float(rms_across((look - self._centres) / self._units, self._axes).min())

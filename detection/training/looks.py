@@ -1,7 +1,7 @@
 """What a model's training photos looked like to it, so that it can refuse a view unlike them all."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,25 @@ from numpy.typing import NDArray
 from detection.card import COLOUR_CHANNELS, Looks
 from detection.data.preprocessing import resize, scaled_size
 from detection.inference.detector import Detector
+from detection.inference.familiarity import rms_across
 from stereo.support.progress import progress
 
 Reader = Callable[[], NDArray[np.uint8]]
 
 MAX_PHOTOS = 128
-_MAX_CENTRES = 8
-_LOOKS_A_CENTRE = 24
-_MARGIN = 1.3
-"""The limit lies this many times as far out as nearly all the photos and their variations."""
+_MAX_AXES = 32
+_LOOKS_AN_AXIS = 6
+_FOLDS = 4
+_FAMILIAR_SHARE = 0.98
+_MARGIN, _UNSEEN_MARGIN = 1.2, 1.05
+"""The limit lies this many times as far out as that share of the photos and their variations, and of unseen ones."""
+_BLIND_MARGIN = 1.4
+"""Without unseen photos, nothing shows how much those of another day or batch differ."""
+_LEAST_UNSEEN = 25
+_LEAST_DISTANCE = 0.1
+_LEAST_SPREAD = 0.005
+"""Of a value's size. The card keeps four digits."""
+_MOVING_PHOTOS = 24
 _GAIN = 1.4
 _ZOOM = 1.25
 
@@ -34,37 +44,62 @@ def _varied(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np
     return np.asarray(varied, np.uint8)
 
 
-def remember_looks(detector: Detector, readers: Sequence[Reader]) -> Looks:
-    """Sum up as many as `MAX_PHOTOS` of the images that these functions give."""
-    random, found = np.random.default_rng(0), []
-    for index in progress(random.permutation(len(readers))[:MAX_PHOTOS].tolist(), "Remembering the photos"):
-        image = readers[index]()
-        found += [detector.look(image), detector.look(_varied(image, random))]
-    looks = np.array(found)
+def _some(readers: Sequence[Reader], random: np.random.Generator, description: str) -> Iterator[NDArray[np.uint8]]:
+    return (readers[index]() for index in progress(random.permutation(len(readers))[:MAX_PHOTOS].tolist(), description))
+
+
+def _plane(points: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The points' centre, and their (length, count) principal axes."""
+    centre, count = points.mean(axis=0), min(_MAX_AXES, points.shape[1] // 4, len(points) // _LOOKS_AN_AXIS)
+    return centre, np.linalg.svd(points - centre, full_matrices=False)[2][:count].T
+
+
+def _distances(points: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.floating]:
+    centre, axes = _plane(points)
+    return rms_across(others - centre, axes)
+
+
+def remember_looks(detector: Detector, readers: Sequence[Reader], unseen: Sequence[Reader] = ()) -> Looks:
+    """Sum up as many as `MAX_PHOTOS` of the images that these functions give.
+
+    Photos of one kind differ in a few ways, such as light and layout. Another kind differs in other ways too.
+
+    Args:
+        unseen: Photos of the same kind that the model wasn't trained on. They show how far out the limit must lie.
+    """
+    random = np.random.default_rng(0)
+    images = _some(readers, random, "Remembering the photos")
+    looks = np.array([detector.look(one) for image in images for one in (image, _varied(image, random))])
     # A channel that hardly varies among these photos must not decide alone.
     spread = np.concatenate([half + np.median(half) / 5 + 1e-4 for half in np.split(looks.std(axis=0), 2)])
-    points, count = looks / spread, int(np.clip(len(looks) // _LOOKS_A_CENTRE, 1, _MAX_CENTRES))
-    centres = points[:: len(points) // count][:count]
-    for _ in range(10):  # k-means, for sets with photos of several kinds
-        nearest = np.square(points[:, None] - centres).mean(axis=2).argmin(axis=1)
-        centres = np.array([points[nearest == centre].mean(axis=0) for centre in np.unique(nearest)])
-    distances = np.sqrt(np.square(points[:, None] - centres).mean(axis=2).min(axis=1))
-    # Centres lie nearer to the photos that made them than to new ones, the more so the fewer those are.
-    limit = _MARGIN * max(float(np.quantile(distances, 0.98)), 0.5) * (1 + 4 * count / len(looks))
-    return Looks(centres=tuple(map(_rounded, centres * spread)), units=_rounded(limit * spread))
+    spread += _LEAST_SPREAD * np.abs(looks.mean(axis=0))
+    points = looks / spread
+    # A plane lies nearer to the photos that made it than to new ones. So each is measured from that of the others.
+    folds = np.arange(len(points)) // (2 if len(points) > 2 else 1) % _FOLDS
+    held_out = np.concatenate([_distances(points[folds != fold], points[folds == fold]) for fold in np.unique(folds)])
+    margin = _MARGIN if len(unseen) >= _LEAST_UNSEEN else _BLIND_MARGIN
+    limit = margin * max(float(np.quantile(held_out, _FAMILIAR_SHARE)), _LEAST_DISTANCE) * (1 + 4 / len(points))
+    if len(unseen) >= _LEAST_UNSEEN:
+        others = np.array([detector.look(image) for image in _some(unseen, random, "Checking on unseen photos")])
+        limit = max(limit, _UNSEEN_MARGIN * float(np.quantile(_distances(points, others / spread), _FAMILIAR_SHARE)))
+    centre, axes = _plane(points)
+    return Looks(
+        centres=(_rounded(centre * spread),), units=_rounded(limit * spread), axes=tuple(map(_rounded, axes.T * spread))
+    )
 
 
 def moved_looks(looks: Looks, before: Detector, after: Detector, readers: Sequence[Reader]) -> Looks:
     """One model's looks for its successor, which sees all photos differently much as it does these."""
-    images = (read() for read in readers[:: math.ceil(len(readers) / _LOOKS_A_CENTRE)])
+    images = (read() for read in readers[:: math.ceil(len(readers) / _MOVING_PHOTOS)])
     shift = np.mean([after.look(image) - before.look(image) for image in images], axis=0)
-    return Looks(centres=tuple(map(_rounded, np.add(looks.centres, shift))), units=looks.units)
+    return looks.model_copy(update={"centres": tuple(map(_rounded, np.add(looks.centres, shift)))})
 
 
 def joined_looks(several: Sequence[Looks]) -> Looks:
     """Looks to which whatever was familiar to one of these is familiar."""
     units = np.max([looks.units for looks in several], axis=0)
-    return Looks(centres=sum((looks.centres for looks in several), ()), units=_rounded(units))
+    centres, axes = sum((looks.centres for looks in several), ()), sum((looks.axes for looks in several), ())
+    return Looks(centres=centres, units=_rounded(units), axes=axes)
 
 
 def _rounded(values: NDArray[np.floating]) -> tuple[float, ...]:

@@ -112,11 +112,10 @@ class Memories:
 
     def critics(self, left_out: NDArray[np.bool_]) -> Critics:
         """Teach them with all photos but those that are marked."""
-        sound = [(photo, parts[0]) for photo, parts in [*self._kept.items(), *self._varied] if not left_out[photo]]
-        return Critics(
-            *(Examples.join([(self._folds[photo], cells) for photo, cells in one]) for one in (sound, self._blemished)),
-            len(self._pools),
-        )
+        good = [*self._kept.items(), *self._varied]
+        sound = [(self._folds[photo], parts[0]) for photo, parts in good if not left_out[photo]]
+        blemished = [(self._folds[photo], cells) for photo, cells in self._blemished]
+        return Critics(Examples.join(sound), Examples.join(blemished), len(self._pools))
 
     def held_out(self, critics: Critics) -> Iterator[Measures]:
         """Measure every photo and variation by the memory and the critic of the other folds.

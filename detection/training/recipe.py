@@ -74,7 +74,7 @@ class Recipe(BaseModel):
         """With the defaults that suit this many images written out, so that the run resumes whatever they become."""
         if self.start:
             return self
-        chosen = {"model": self.preset_for(images)}
+        chosen: dict[str, Any] = {"model": self.preset_for(images)}
         if images < FEW_IMAGES:
             few = FEW_LABELS | {"batch": max(FEW_LABELS["batch"], processes)}
             if self.flips in ("none", "vertical"):  # Half a turn swaps left and right, as a mirror does.

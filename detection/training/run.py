@@ -120,7 +120,7 @@ class Run(BaseModel):
     """Each class's, with what it rests on, once the run has finished."""
     finished: bool = False
     validation: Scores | None = None
-    """The saved model's scores on the validation split, which decides nothing."""
+    """The saved model's scores on the validation split, whose labels decide nothing."""
 
     @property
     def best(self) -> Epoch | None:

@@ -248,7 +248,8 @@ class _Trainer:
             self._say(f"Saving {share:.0%} of the change to the weights, which errs less than all of it.")
         card, run.thresholds = self.calibrator.finally_for(network, self.batches.images.samples)
         detector = Detector.from_network(network, card)
-        looks = keeper.looks(detector) if keeper else remember_looks(detector, [s.read for s in self.dataset.train])
+        readers = ([sample.read for sample in split] for split in (self.dataset.train, val))
+        looks = keeper.looks(detector) if keeper else remember_looks(detector, *readers)
         save_model(self.output / MODEL_NAME, network, card.model_copy(update={"looks": looks}), overwrite=True)
         detections = detect_all(network, card, val)
         run.validation = score(val, detections, card.class_names, card.thresholds) if val else None

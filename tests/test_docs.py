@@ -54,11 +54,11 @@ def blocks(language):
             yield pytest.param(block, id=f"{page.stem}-{number}")
 
 
-def write_labelled_photos(folder):
+def write_labelled_photos(folder, row="0 0.5 0.5 0.4 0.4"):
     random = np.random.default_rng(0)
     for index in range(12):
         stereo.write_image(folder / f"{index}.png", random.integers(0, 256, (64, 64, 3), np.uint8))
-        (folder / f"{index}.txt").write_text("0 0.5 0.5 0.4 0.4")
+        (folder / f"{index}.txt").write_text(row)
     (folder / "classes.txt").write_text("crack")
 
 
@@ -102,6 +102,7 @@ def named_files(tmp_path_factory):
             (recording / f"{name}.txt").write_text(text)
     for name in ("DATA", "NEW_DATA", "labelled-photos", "other-site"):
         write_labelled_photos(folder / name)
+    write_labelled_photos(folder / "OUTLINED_DATA", "0 0.3 0.3 0.7 0.3 0.5 0.7")
     write_other_tools_calibrations(folder)
     write_visits(folder)
     [road] = SimulatedSource(stereo.Rig.load(folder / "rig.json"), [plane_scene(0.7)])

@@ -62,13 +62,13 @@ def mask_metrics(
 ) -> CocoMetrics | None:
     """The same by the overlap of masks. None unless both the labels and the detector have outlines.
 
-    An object that has only a box is ignored, with whatever is found in it.
+    An object that has only a box is ignored, with whatever is found in it. Sizes stay those of the boxes.
     """
     if not any(sample.outlines for sample in samples) or all(seen.outlines is None for seen in detections):
         return None
 
     def mask(patch: Patch) -> dict[str, Any]:
-        return {"segmentation": {"size": list(patch.shape), "counts": patch.runs()}, "area": patch.area}
+        return {"segmentation": {"size": list(patch.shape), "counts": patch.runs()}}
 
     truths, found = [], []
     for image_id, (sample, seen) in enumerate(zip(samples, detections, strict=True), 1):

@@ -1,5 +1,6 @@
 """From the mask head's output to outlines. Every runtime shares this."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,9 +36,9 @@ class Placing(NamedTuple):
     window: tuple[int, int, int, int]
     image_size: Size
 
-    def to_image(self, logits: Logits, first: NDArray[np.intp], stride: int) -> Patch:
-        """The image's pixels on which logits are positive. Those are `stride` input pixels apart, from `first` on."""
-        (origin, far), step = np.reshape(self.window, (2, 2)), self.scale_xy / stride
+    def to_image(self, logits: Logits, first: NDArray[np.intp]) -> Patch:
+        """The image's pixels on which logits are positive. `first` is the (x, y) of the first in the maps."""
+        (origin, far), step = np.reshape(self.window, (2, 2)), self.scale_xy / MAP_STRIDE
         low, high = np.rint([first, first + logits.shape[::-1]] / step + origin).astype(int).clip(origin, far)
         if not (high > low).all():
             return Patch.cut(np.zeros((0, 0)), (0, 0), self.image_size)
@@ -62,39 +63,43 @@ def with_outlines(
     chosen = [index for index, name in enumerate(seen.class_names) if name in card.outlined][:MAX_OUTLINES]
     if not chosen:
         return replace(seen, outlines=tuple(outlines))
-    maps = _spread(maps, np.subtract(placing.window[2:], placing.window[:2]) * placing.scale_xy)
+    shown = np.subtract(placing.window[2:], placing.window[:2]) * placing.scale_xy
+    width, height = np.ceil(shown.round() / MAP_STRIDE).astype(int).tolist()
     xyxy, is_new = seen.xyxy.copy(), np.ones(len(seen), bool)
-    followed = {class_id: np.zeros(maps.shape[:2], bool) for class_id in set(seen.class_ids[chosen].tolist())}
-    windows = (outline_windows(xyxy, card.input_size) + np.array([0, 0, 1, 1])) // MAP_STRIDE
+    followed = {class_id: np.zeros((height, width), bool) for class_id in set(seen.class_ids[chosen].tolist())}
+    windows = (outline_windows(xyxy, (MAP_STRIDE * width, MAP_STRIDE * height)) + np.array([0, 0, 1, 1])) // MAP_STRIDE
     for index in chosen:
-        x1, y1, x2, y2 = windows[index]
-        logits, taken = maps[y1:y2, x1:x2] @ mixes[index], followed[int(seen.class_ids[index])]
+        x1, y1, x2, y2 = window = windows[index].tolist()
+        logits, taken = _mixed(maps, mixes[index], window), followed[int(seen.class_ids[index])]
         box, sure = xyxy[index] / MAP_STRIDE, logits > 0
         is_new[index] = not _repeats(sure, taken[y1:y2, x1:x2])
         if not (is_new[index] and sure.any()):
             continue
         if np.square(cv2.boundingRect(sure.view(np.uint8))[2:]).sum() < SLENDER * np.count_nonzero(sure):
             own = _own_regions(logits, box - (x1, y1, x1, y1), _LEAST_PART)
-            patch = placing.to_image(_only(logits, own), windows[index, :2], MAP_STRIDE)
+            patch = placing.to_image(_only(logits, own), windows[index, :2])
         else:
-            logits = maps @ mixes[index]
+            logits = _mixed(maps, mixes[index], (0, 0, width, height))
             own = _own_regions(logits, box, 1)
             is_new[index] = not _repeats(own, taken)
             if not (is_new[index] and own.any()):
                 continue
             taken |= own
-            patch = placing.to_image(*_unbroken(logits, own), 1)
+            patch = placing.to_image(*_unbroken(logits, own))
         if patch.pixels.size:
             xyxy[index], outlines[index] = placing.box_in_input(patch), patch
     seen = replace(seen, xyxy=xyxy, outlines=tuple(outlines))[is_new]
-    return seen[suppress_overlaps(seen.xyxy, seen.scores, seen.class_ids)]
+    return seen[suppress_overlaps(seen.xyxy, seen.scores, seen.class_ids)] if len(seen) > 1 else seen
 
 
-def _spread(maps: NDArray[np.float32], shown: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Lay out the subcells that the network gives as channels, as far as the picture reaches in the input."""
-    rows, columns, _ = maps.shape
-    width, height = np.ceil(shown.round() / MAP_STRIDE).astype(int)
-    return maps.reshape(rows, columns, 2, 2 * MAPS).swapaxes(1, 2).reshape(2 * rows, 2 * columns, MAPS)[:height, :width]
+def _mixed(maps: NDArray[np.float32], mix: NDArray[np.float32], window: Sequence[int]) -> Logits:
+    """One object's logits in a window x1, y1, x2, y2 of subcells. The network gives a cell's 2x2 as channels."""
+    x1, y1, x2, y2 = window
+    band = maps[y1 // 2 : (y2 + 1) // 2]
+    # Seen as one number of eight bytes, a row of two subcells moves several times as fast.
+    pairs = (band.reshape(-1, MAPS) @ mix).view(np.uint64).reshape(*band.shape[:2], 2)
+    logits = np.ascontiguousarray(pairs.swapaxes(1, 2)).view(np.float32).reshape(2 * len(band), 2 * maps.shape[1])
+    return logits[y1 % 2 : y1 % 2 + y2 - y1, x1:x2]
 
 
 def _repeats(mask: NDArray[np.bool_], taken: NDArray[np.bool_]) -> bool:
@@ -106,7 +111,10 @@ def _own_regions(logits: Logits, xyxy: NDArray[np.floating], least_share: float)
     count, regions = cv2.connectedComponents((logits > _FAINT_LOGIT).view(np.uint8))
     x1, y1, x2, y2 = np.rint(xyxy).clip(0).astype(int)
     votes = np.bincount(regions[y1:y2, x1:x2][logits[y1:y2, x1:x2] > 0], minlength=count)
-    return np.asarray((votes >= max(1, least_share * votes.max())).take(np.asarray(regions, np.int32)))
+    own = np.zeros(logits.shape, bool)
+    for region in np.flatnonzero(votes >= max(1, least_share * votes.max())).tolist():
+        own |= regions == region
+    return own
 
 
 def _only(logits: Logits, own: NDArray[np.bool_]) -> Logits:
@@ -114,12 +122,10 @@ def _only(logits: Logits, own: NDArray[np.bool_]) -> Logits:
 
 
 def _unbroken(logits: Logits, line: NDArray[np.bool_]) -> tuple[Logits, NDArray[np.intp]]:
-    """One line's logits at the input's resolution, and their first pixel. Its faint stretches keep their centres."""
+    """One line's logits, and the place of the first. Its faint stretches keep their centres."""
     x, y, width, height = cv2.boundingRect(line.view(np.uint8))
     part = np.s_[max(0, y - 1) : y + height + 1, max(0, x - 1) : x + width + 1]
-    fine = cv2.resize(
-        _only(logits[part], line[part]), None, fx=MAP_STRIDE, fy=MAP_STRIDE, interpolation=cv2.INTER_LINEAR
-    )
-    centres = cv2.ximgproc.thinning((fine > _FAINT_LOGIT) * np.uint8(255), thinningType=cv2.ximgproc.THINNING_GUOHALL)
-    fine = np.where(centres, np.maximum(fine, -_FAINT_LOGIT), fine)
-    return np.asarray(fine, np.float32), MAP_STRIDE * np.array([part[1].start, part[0].start])
+    own = _only(logits[part], line[part])
+    centres = cv2.ximgproc.thinning(line[part] * np.uint8(255), thinningType=cv2.ximgproc.THINNING_GUOHALL)
+    own[(centres > 0) & (own <= 0)] = -_FAINT_LOGIT
+    return own, np.array([part[1].start, part[0].start])

@@ -43,12 +43,8 @@ class MarkedPhoto:
                 f"{self.mask} is {levels.shape[1]}x{levels.shape[0]}, but its photo {self.path} is "
                 f"{size[0]}x{size[1]}. Save the mask at the photo's size."
             )
-        return is_marked(levels)
-
-
-def is_marked(levels: NDArray[np.integer]) -> NDArray[np.bool_]:
-    """A mask that reaches white may have soft edges. Any other numbers its classes."""
-    return levels > (127 if levels.max() == 255 else 0)
+        # A mask that reaches white may have soft edges. Any other numbers its classes.
+        return levels > (127 if levels.max() == 255 else 0)
 
 
 def find_marked_photos(folder: PathLike) -> list[MarkedPhoto]:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
 from detection.data.image_files import read_header
 from detection.data.labels.annotation import Annotation, Shape, read_label_text
-from detection.data.masks import MarkedPhoto, is_marked, pair_with_masks
+from detection.data.masks import MarkedPhoto, pair_with_masks
 from detection.data.preprocessing import Size
 from detection.data.stated_splits import split_named
 from detection.patches import Patch
@@ -23,8 +24,9 @@ LEAST_AREA_PX = 10
 _BACKGROUND = {"background", "_background_", "__background__"}
 _PLAIN_FOLDERS = {"image", "images", "img", "imgs", "jpegimages"}
 _RGB_CODE = np.array([1 << 16, 1 << 8, 1], np.int32)
-_VOID = 255
-"""In a numbered mask, the pixels that nobody decided on."""
+_WHITE = 255
+"""In a numbered mask, it marks the pixels that nobody decided on."""
+_MOST_CLASSES = 32
 
 
 def _unpacked(bits: NDArray[np.uint8], width: int, corner: tuple[int, int], size: Size) -> Patch:
@@ -64,6 +66,13 @@ def _legend(mask: Path, root: Path) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
+def _has_soft_edges(grey: NDArray[np.integer]) -> bool:
+    """Whether the greys are those between black and white. Classes would be few, and would fill whole patches."""
+    level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
+    is_patchy = (level & (grey > 0) & (grey < _WHITE)).any() and len(np.unique(grey)) <= _MOST_CLASSES
+    return bool(grey.max() > _WHITE // 2 and not is_patchy)
+
+
 def _class_masks(mask: Path, legend: Path | None, unnamed: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     numbers: NDArray[np.integer]
     if legend and legend.name == "labelmap.txt":
@@ -71,13 +80,14 @@ def _class_masks(mask: Path, legend: Path | None, unnamed: str) -> Iterator[tupl
     else:
         numbers, listed = _numbers(mask), read_label_text(legend).strip().splitlines() if legend else [unnamed]
         names = dict(enumerate([name.strip() for name in listed if name.strip().casefold() not in _BACKGROUND], 1))
-        # Soft edges give many levels, and classes a few.
-        if len(names) == 1 and (numbers.max() == _VOID or len(np.unique(numbers)) <= 2):
-            numbers = is_marked(numbers).view(np.uint8)
+        if len(names) == 1 and len(np.unique(numbers)) <= 2:
+            numbers = (numbers > 0).view(np.uint8)
+        elif len(names) == 1 and _has_soft_edges(grey := read_image(mask, upright=True, grey=True)):
+            numbers = (grey > _WHITE // 2).view(np.uint8)
     for number in np.unique(numbers).tolist():
         if number in names and names[number].casefold() not in _BACKGROUND:
             yield names[number], numbers == number
-        elif number not in (0, _VOID, *names):
+        elif number not in (0, _WHITE, *names):
             raise InputError(
                 f"{mask} has pixels of the value {number}, which {legend} names no class for. "
                 "Name the values from 1 on in a classes.txt, or the colours in a labelmap.txt."

@@ -103,6 +103,8 @@ FORMATS = {
     },
     "numbered masks": {"masks/a.png": HOOK * np.uint8(2), "classes.txt": "background\nrust\ndent"},
     "palette masks": {"val/a_mask.png": png(HOOK, "P"), "classes.txt": "dent"},
+    "masks with an undecided rim": {"masks/a.png": np.where(HOOK, 1, np.roll(WHITE, 1, 0)), "classes.txt": "dent"},
+    "soft masks": {"masks/a.png": np.maximum(WHITE, np.roll(HOOK, 1, 0) * np.uint8(85)), "classes.txt": "dent"},
     "white masks": {"val/a.png": WHITE, "classes.txt": "dent"},
 }
 

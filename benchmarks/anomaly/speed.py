@@ -21,7 +21,7 @@ from detection import Detector, export
 from stereo import read_image
 from stereo.support.libraries import load_library
 
-PHOTOS = 8
+PHOTOS = 16
 
 
 def main(data: Path, work: Path, peer_python: str, learning: bool) -> None:

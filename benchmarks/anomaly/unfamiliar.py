@@ -17,7 +17,7 @@ from detection.data.origin import dataset_of_run
 from detection.inference.detector import find_model_file
 from stereo import read_image
 
-OWN, OF_A_FOLDER = 300, 25
+OWN, OF_A_FOLDER = 250, 12
 
 
 def some(items: list, count: int) -> list:
@@ -27,7 +27,7 @@ def some(items: list, count: int) -> list:
 def main(run: Path, folders: list[Path]) -> None:
     detector = Detector.load(run)
     own = dataset_of_run(find_model_file(run), None, None, detector.card.bit_depth).val
-    photos = {"Its own validation photos": [sample.path for sample in some(list(own), OWN)]}
+    photos = {"Its validation photos, some of which set its limit": [sample.path for sample in some(list(own), OWN)]}
     for folder in folders:
         photos[str(folder)] = some(sorted(folder.rglob("*.jpg")) or sorted(folder.rglob("*.png")), OF_A_FOLDER)
     for name, paths in photos.items():

@@ -205,9 +205,8 @@ class Detector:
         if not tile_size:
             return detect((0, 0, *size)), features
         seen = detect_in_tiles(detect, size, tile_size, lambda: self._knows(features[-1:]))
-        return seen[
-            seen.scores >= np.resize(np.array(thresholds, np.float32), len(self.class_names))[seen.class_ids]
-        ], features
+        least = np.resize(np.array(thresholds, np.float32), len(self.class_names))
+        return seen[seen.scores >= least[seen.class_ids]], features
 
     def _knows(self, features: Sequence[NDArray[np.float32]]) -> bool:
         """Whether some passes look like the training photos. A model that remembers none takes all for familiar."""

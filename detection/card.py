@@ -51,6 +51,8 @@ class Looks(_Part):
     units: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(repr=False)]
     axes: Annotated[tuple[tuple[float, ...], ...], Field(repr=False)] = ()
     """The directions in which the photos differ most. A look may lie anywhere along them."""
+    tints: tuple[tuple[float, float], tuple[float, float]] | None = None
+    """The lowest and the highest familiar tint. Without them, any is."""
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

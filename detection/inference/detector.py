@@ -168,6 +168,7 @@ class Detector:
         seen, features = self._find(pixels, bits, thresholds, tile, valid)
         # The scene may be known at the tiles' scale, or at that of the last pass, which sees it whole.
         familiar = self._knows(features[-1:]) or (len(features) > 1 and self._knows(features[:-1]))
+        familiar = familiar and (not self._familiarity or self._familiarity.knows_tint(pixels))
         return seen if familiar else replace(seen, refusal=UNFAMILIAR)
 
     def look(self, image: Image) -> Look:

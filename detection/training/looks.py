@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from detection.card import COLOUR_CHANNELS, Looks
 from detection.data.preprocessing import resize, scaled_size
 from detection.inference.detector import Detector
-from detection.inference.familiarity import rms_across
+from detection.inference.familiarity import rms_across, tint_of
 from stereo.support.progress import progress
 
 Reader = Callable[[], NDArray[np.uint8]]
@@ -27,6 +27,8 @@ _LEAST_UNSEEN = 25
 _LEAST_DISTANCE = 0.1
 _LEAST_SPREAD = 0.005
 """Of a value's size. The card keeps four digits."""
+_TINT_MARGIN = math.log(2)
+"""A lamp in place of daylight can halve a colour against green."""
 _MOVING_PHOTOS = 24
 _GAIN = 1.4
 _ZOOM = 1.25
@@ -68,8 +70,11 @@ def remember_looks(detector: Detector, readers: Sequence[Reader], unseen: Sequen
         unseen: Photos of the same kind that the model wasn't trained on. They show how far out the limit must lie.
     """
     random = np.random.default_rng(0)
-    images = _some(readers, random, "Remembering the photos")
-    looks = np.array([detector.look(one) for image in images for one in (image, _varied(image, random))])
+    found, tints = [], []
+    for image in _some(readers, random, "Remembering the photos"):
+        found += [detector.look(image), detector.look(_varied(image, random))]
+        tints.append(tint_of(image))
+    looks = np.array(found)
     # A channel that hardly varies among these photos must not decide alone.
     spread = np.concatenate([half + np.median(half) / 5 + 1e-4 for half in np.split(looks.std(axis=0), 2)])
     spread += _LEAST_SPREAD * np.abs(looks.mean(axis=0))
@@ -84,7 +89,10 @@ def remember_looks(detector: Detector, readers: Sequence[Reader], unseen: Sequen
         limit = max(limit, _UNSEEN_MARGIN * float(np.quantile(_distances(points, others / spread), _FAMILIAR_SHARE)))
     centre, axes = _plane(points)
     return Looks(
-        centres=(_rounded(centre * spread),), units=_rounded(limit * spread), axes=tuple(map(_rounded, axes.T * spread))
+        centres=(_rounded(centre * spread),),
+        units=_rounded(limit * spread),
+        axes=tuple(map(_rounded, axes.T * spread)),
+        tints=_span(tints, _TINT_MARGIN),
     )
 
 
@@ -99,7 +107,13 @@ def joined_looks(several: Sequence[Looks]) -> Looks:
     """Looks to which whatever was familiar to one of these is familiar."""
     units = np.max([looks.units for looks in several], axis=0)
     centres, axes = sum((looks.centres for looks in several), ()), sum((looks.axes for looks in several), ())
-    return Looks(centres=centres, units=_rounded(units), axes=axes)
+    ends = [end for looks in several for end in looks.tints or ()]
+    tints = _span(ends, 0) if all(looks.tints for looks in several) else None
+    return Looks(centres=centres, units=_rounded(units), axes=axes, tints=tints)
+
+
+def _span(tints: ArrayLike, margin: float) -> tuple[tuple[float, float], tuple[float, float]]:
+    return tuple(np.min(tints, axis=0) - margin), tuple(np.max(tints, axis=0) + margin)
 
 
 def _rounded(values: NDArray[np.floating]) -> tuple[float, ...]:

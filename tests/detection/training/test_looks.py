@@ -48,3 +48,19 @@ def test_joined_looks_know_both_kinds_and_no_third():
 
 def test_one_photo_is_familiar_to_itself():
     assert refused(remember_looks(PIXELS_AS_LOOK, photos(0, 1)), photos(0, 1)) == 0
+
+
+def test_another_colour_is_refused_though_the_network_is_blind_to_it():
+    def plain(colour):
+        return np.full((SIDE, SIDE, 3), colour, np.uint8)
+
+    grey, green, blue = (120, 120, 120), (30, 120, 30), (30, 60, 200)
+    first, second = (remember_looks(PIXELS_AS_LOOK, [lambda c=c: plain(c)]) for c in (grey, green))
+    known = [grey, (10, 10, 10), (170, 120, 65)]  # The last is under a lamp.
+    assert [Familiarity(first).knows_tint(plain(c)) for c in (*known, green, blue)] == [True] * 3 + [False] * 2
+    assert [Familiarity(joined_looks([first, second])).knows_tint(plain(c)) for c in (grey, green, blue)] == [
+        True,
+        True,
+        False,
+    ]
+    assert Familiarity(first.model_copy(update={"tints": None})).knows_tint(plain(blue))

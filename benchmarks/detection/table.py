@@ -10,6 +10,7 @@ from stereo.support.files import write_file
 
 HERE = Path(__file__).parent
 TITLES = {
+    "insulators": "Insulators",
     "deeppcb": "DeepPCB",
     "neu": "NEU-DET",
     "neu-200": "NEU-DET, 200 training images",

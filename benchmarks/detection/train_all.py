@@ -42,9 +42,9 @@ def train_one(planned: Planned, data: Path, work: Path, device: str) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds deeppcb and neu-det")
+    parser.add_argument("data", type=Path, help="the folder that holds insulators, deeppcb and neu-det")
     parser.add_argument("work", type=Path, help="where the runs go")
-    parser.add_argument("only", nargs="*", default=["*"], help="names of runs, or patterns such as 'neu_short-*'")
+    parser.add_argument("only", nargs="*", default=["*"], help="names of runs, or patterns such as 'neu_*'")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     args = parser.parse_args()

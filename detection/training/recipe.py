@@ -19,7 +19,7 @@ FEW_LABELS: dict[str, Any] = {
     "mosaic": 0.8,
     "turns": 0.5,
 }
-"""The defaults of a new model on fewer images than that. benchmarks/detection says what each is worth."""
+"""The defaults of a new model on fewer images than that. benchmarks/detection lists the trials that chose them."""
 
 _Side = Annotated[int, Field(ge=2 * STRIDE, le=MAX_INPUT_SIZE)]
 _Share = Annotated[float, Field(ge=0, le=1)]

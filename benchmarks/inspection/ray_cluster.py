@@ -15,6 +15,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -62,7 +63,9 @@ def compare(folder, recordings):
         assert site.defects()
 
     names = "local", "cluster", "local round", "cluster round"
-    local, cluster, *rounds = (json.loads((folder / name / "findings.json").read_bytes()) for name in names)
+    # To a picometre: another process may round the last bit of a pose the other way.
+    read = partial(json.loads, parse_float=lambda text: round(float(text), 12))
+    local, cluster, *rounds = (read((folder / name / "findings.json").read_bytes()) for name in names)
     same = all(one[key] == other[key] for one, other in [(local, cluster), rounds] for key in ("assets", "findings"))
     return {"recordings": recordings, "findings": len(local["findings"]), "killed": killed.exists(), "same": same}
 

@@ -25,6 +25,8 @@ _LOWEST, _LOWEST_UNTUNED = 0.02, 0.05
 """Below these, nearly every box is a false alarm. It takes images enough to go below the second."""
 _CANDIDATES = np.linspace(_LOWEST, 0.95, 94)
 _NEAR_BEST_F1 = 0.01
+_MOST_BOXES_AN_OBJECT = 10
+"""With more, a model that has learnt nothing hits a few objects by chance."""
 
 
 class RecallGoal(BaseModel):
@@ -120,8 +122,13 @@ class Evidence:
             return chosen(value=best, basis="tuned")
         if current is not None:
             return chosen(value=current, basis="kept")
-        lowest = min(filter(None, (DEFAULT_THRESHOLD, best, in_training.best_threshold() if in_training else None)))
-        return chosen(value=max(lowest, _LOWEST_UNTUNED), basis="safe")
+        return chosen(value=min(each._lowered() for each in (self, in_training) if each), basis="safe")
+
+    def _lowered(self) -> float:
+        """The default, or a lower threshold that suits these images and doesn't flood them with boxes."""
+        lower = max(self.best_threshold() or DEFAULT_THRESHOLD, _LOWEST_UNTUNED)
+        floods = np.count_nonzero(self.scores >= lower) > _MOST_BOXES_AN_OBJECT * self.objects
+        return DEFAULT_THRESHOLD if floods else min(lower, DEFAULT_THRESHOLD)
 
     def for_recall(self, threshold: Threshold, recall: float) -> Threshold:
         """Lower a threshold until the recall is proven, or else until every object that can be found is."""

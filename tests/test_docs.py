@@ -38,7 +38,8 @@ STAND_INS = {
     "epochs=30, size=320": "epochs=1",
 }
 SHORTENED = {
-    "train": ["--epochs", "1", "--size", "64", "--imagenet", "none"],
+    # Full steps on noise would leave a model that boxes a real scene all over, which `inspect` rightly rejects.
+    "train": ["--epochs", "1", "--size", "64", "--imagenet", "none", "--learning-rate", "1e-6"],
     **{command: ["--frames", "1"] for command in ("depth", "rectify", "simulate")},
 }
 # These need cameras, a person, a download or other machines. Their options are checked here, their work elsewhere.

@@ -25,8 +25,8 @@ _LOWEST, _LOWEST_UNTUNED = 0.02, 0.05
 """Below these, nearly every box is a false alarm. It takes images enough to go below the second."""
 _CANDIDATES = np.linspace(_LOWEST, 0.95, 94)
 _NEAR_BEST_F1 = 0.01
-_MOST_BOXES_AN_OBJECT = 10
-"""With more, a model that has learnt nothing hits a few objects by chance."""
+_LEAST_HITS, _MOST_BOXES_AN_OBJECT = 3, 10
+"""With fewer hits, or more boxes, a model that has learnt nothing does as well by chance."""
 
 
 class RecallGoal(BaseModel):
@@ -125,10 +125,10 @@ class Evidence:
         return chosen(value=min(each._lowered() for each in (self, in_training) if each), basis="safe")
 
     def _lowered(self) -> float:
-        """The default, or a lower threshold that suits these images and doesn't flood them with boxes."""
+        """The default, or a lower threshold that suits these images by more than chance."""
         lower = max(self.best_threshold() or DEFAULT_THRESHOLD, _LOWEST_UNTUNED)
         floods = np.count_nonzero(self.scores >= lower) > _MOST_BOXES_AN_OBJECT * self.objects
-        return DEFAULT_THRESHOLD if floods else min(lower, DEFAULT_THRESHOLD)
+        return DEFAULT_THRESHOLD if floods or self.found(lower) < _LEAST_HITS else min(lower, DEFAULT_THRESHOLD)
 
     def for_recall(self, threshold: Threshold, recall: float) -> Threshold:
         """Lower a threshold until the recall is proven, or else until every object that can be found is."""

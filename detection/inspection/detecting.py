@@ -118,7 +118,7 @@ def with_baselines(
 def _sensible(seen: Detections) -> Detections:
     if not (np.isfinite(seen.xyxy).all() and np.isfinite(seen.scores).all()):
         raise InputError("The detector returned boxes or scores that aren't numbers. Check the model's weights.")
-    if len(seen) > MAX_DETECTIONS:
+    if len(seen) > MAX_DETECTIONS and seen.refusal is None:
         raise InputError(f"The detector returned over {MAX_DETECTIONS} boxes for one image. Raise its threshold.")
     return seen
 

@@ -57,7 +57,7 @@ def test_a_recall_that_cannot_be_promised_is_not(found, missed, verdict, doubt):
     assert doubt in threshold.doubt("crack") if doubt else threshold.doubt("crack") is None
 
 
-@pytest.mark.parametrize(("boxes", "lowered"), [(5, True), (300, False)])
-def test_a_hit_by_chance_among_a_flood_of_boxes_lowers_no_threshold(boxes, lowered):
-    evidence = Evidence(np.full(boxes, 0.1, np.float32), np.arange(boxes) == 0, objects=1, images=1)
+@pytest.mark.parametrize(("boxes", "hits", "lowered"), [(5, 3, True), (5, 1, False), (300, 3, False)])
+def test_hits_by_chance_lower_no_threshold(boxes, hits, lowered):
+    evidence = Evidence(np.full(boxes, 0.1, np.float32), np.arange(boxes) < hits, objects=3, images=1)
     assert (evidence.threshold().value < 0.25) == lowered

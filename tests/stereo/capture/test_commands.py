@@ -1,5 +1,6 @@
 """`stereo capture`, `stereo devices`, and the options that commands share."""
 
+import inspect
 import json
 import os
 import signal
@@ -65,6 +66,18 @@ def test_ctrl_c_ends_a_continuous_capture_cleanly(tmp_path):
     assert (process.returncode, totals["frames"]) == (0, len(Recording(tmp_path)))
 
 
+def in_own_process(test):
+    """Signals reach only a main thread, and a stray one would end the worker that runs the suite."""
+
+    def run():
+        imports = "import signal\nfrom stereo.cli.interrupts import until_interrupted\n"
+        source = inspect.getsource(test).removeprefix("@in_own_process\n")
+        subprocess.run([sys.executable, "-c", f"{imports}{source}\n{test.__name__}()"], check=True)
+
+    return run
+
+
+@in_own_process
 def test_ctrl_c_lets_a_reader_finish_the_set_in_hand():
     done, before = [], signal.getsignal(signal.SIGINT)
     for number in until_interrupted(iter(range(9))):
@@ -74,6 +87,7 @@ def test_ctrl_c_lets_a_reader_finish_the_set_in_hand():
     assert (done, signal.getsignal(signal.SIGINT)) == ([0, 1, 2], before)
 
 
+@in_own_process
 def test_an_abandoned_reader_leaves_a_later_handler_alone():
     reader, before = until_interrupted(iter(range(9))), signal.getsignal(signal.SIGINT)
     next(reader)

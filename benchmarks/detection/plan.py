@@ -51,7 +51,10 @@ def seeded(planned: Planned, seeds: int) -> list[Planned]:
 
 PAPERS = ("yolov8n", "improved-n", "mdcaf-n")
 PLAN = [
-    Planned("insulators", "default", {}),
+    *seeded(Planned("insulators", "default", {}), 3),
+    *(each for model in PAPERS for each in seeded(run("insulators", model), 3)),
+    run("insulators", "dual-r50", epochs=4, crop=256),
+    run("insulators", "dual-r50", "dual-r50-no-fem", epochs=4, crop=256, switches={"fem": False}),
     *(run("deeppcb", model) for model in (*PAPERS, "edge", "mobile")),
     run("deeppcb", "edge", "edge-float32", float32=True),
     *(each for model in PAPERS for each in seeded(run("neu", model), 3)),

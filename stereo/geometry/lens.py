@@ -8,6 +8,7 @@ The kernels take `lens`, the vector `Camera.intrinsics`, whose slots lens_models
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,17 @@ from stereo.geometry.lens_models import CX, CY, D1, D2, D3, EQUIDISTANT, FIELD, 
 from stereo.support.compiling import fused_inlined, kernel
 
 _MAX_NEWTON_STEPS = 60
+
+
+@fused_inlined
+def _four(values: Floats, first: int) -> tuple[float, ...]:
+    return values[first], values[first + 1], values[first + 2], values[first + 3]
+
+
+@fused_inlined
+def in_registers(values: Floats) -> Any:
+    """Copy the 16 numbers of a lens or a pose to a tuple. A loop would read an array again for every point."""
+    return _four(values, 0) + _four(values, 4) + _four(values, 8) + _four(values, 12)
 
 
 @fused_inlined
@@ -36,10 +48,13 @@ def to_ideal_plane(lens: Floats, x: float, y: float, z: float) -> tuple[float, .
 @fused_inlined
 def radial_factor(lens: Floats, s: float) -> tuple[float, float, float]:
     """Give the factor that scales the ideal point, its derivative by s, and the inverse of its denominator."""
+    numerator = 1 + s * (lens[N1] + s * (lens[N2] + s * (lens[N3] + s * lens[N4])))
+    numerator_slope = lens[N1] + s * (2 * lens[N2] + s * (3 * lens[N3] + s * (4 * lens[N4])))
+    if (lens[D1] == 0) & (lens[D2] == 0) & (lens[D3] == 0):
+        return numerator, numerator_slope, 1.0
     inverse = 1 / (1 + s * (lens[D1] + s * (lens[D2] + s * lens[D3])))
-    factor = (1 + s * (lens[N1] + s * (lens[N2] + s * (lens[N3] + s * lens[N4])))) * inverse
-    numerator_slope = lens[N1] + s * (2 * lens[N2] + s * (3 * lens[N3] + s * 4 * lens[N4]))
-    denominator_slope = lens[D1] + s * (2 * lens[D2] + s * 3 * lens[D3])
+    factor = numerator * inverse
+    denominator_slope = lens[D1] + s * (2 * lens[D2] + s * (3 * lens[D3]))
     return factor, (numerator_slope - factor * denominator_slope) * inverse, inverse
 
 
@@ -49,12 +64,15 @@ def distort(lens: Floats, a: float, b: float) -> tuple[float, float, float, floa
     s = a * a + b * b
     factor, slope, _ = radial_factor(lens, s)
     p1, p2 = lens[P1], lens[P2]
+    # The tangential terms, 2·p1·a·b + p2·(s + 2·a²) and its mirror image, share a part that acts as the factor does.
+    scale = factor + 2 * p1 * b + 2 * p2 * a
+    scale_by_a, scale_by_b = 2 * slope * a + 2 * p2, 2 * slope * b + 2 * p1
     return (
-        a * factor + 2 * p1 * a * b + p2 * (s + 2 * a * a),
-        b * factor + 2 * p2 * a * b + p1 * (s + 2 * b * b),
-        factor + 2 * a * a * slope + 2 * p1 * b + 6 * p2 * a,
-        2 * (a * b * slope + p1 * a + p2 * b),
-        factor + 2 * b * b * slope + 2 * p2 * a + 6 * p1 * b,
+        a * scale + p2 * s,
+        b * scale + p1 * s,
+        scale + a * (scale_by_a + 2 * p2),
+        a * scale_by_b + 2 * p2 * b,
+        scale + b * (scale_by_b + 2 * p1),
     )
 
 

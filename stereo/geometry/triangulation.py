@@ -1,15 +1,14 @@
 """Points in space from their pixels in two or more cameras."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stereo.geometry.arrays import Floats, as_vectors
-from stereo.geometry.intersection import intersect
+from stereo.geometry.intersection import Fit, intersect
 from stereo.geometry.rig import Rig
 from stereo.geometry.uncertainty import position_covariance
 from stereo.support.errors import InputError
@@ -64,46 +63,29 @@ def triangulate(
         shapes = {name: view.shape for name, view in zip(pixels, views, strict=True)}
         raise InputError(f"Give pixels of one shape from two or more cameras, with NaN where unseen, not {shapes}.")
     shape = views[0].shape[:-1]
-    stacked = np.stack([view.reshape(-1, 2) for view in views])
+    views = [view.reshape(-1, 2) for view in views]
     lenses = np.array([rig[name].intrinsics for name in pixels])
-    poses = np.array([rig[name].camera_from_rig.matrix[:3].ravel() for name in pixels])
-    fit = _fit(lenses, poses, stacked)
+    poses = np.array([rig[name].camera_from_rig.matrix.ravel() for name in pixels])
+    fit = intersect(lenses, poses, views, max_error_px)
     for _ in range(len(views) - 2):
-        _drop_a_wrong_view(lenses, poses, stacked, fit, max_error_px)
-    used = fit.seen & (fit.squares < np.inf)
-    with np.errstate(divide="ignore"):
-        error_px = np.sqrt(fit.squares / used.sum(axis=0, dtype=np.uint16), out=fit.worst)
-    error_px[error_px == np.inf] = np.nan
-    used_by_name = {name: row.reshape(shape) for name, row in zip(pixels, used, strict=True)}
-    return Triangulation(fit.points.reshape(*shape, 3), error_px.reshape(shape), used_by_name, rig, noise_px)
+        _drop_a_wrong_view(lenses, poses, views, fit, max_error_px)
+    found = ~np.isnan(fit.error_px)
+    used = {name: (seen & found).reshape(shape) for name, seen in zip(pixels, fit.seen, strict=True)}
+    return Triangulation(fit.points.reshape(*shape, 3), fit.error_px.reshape(shape), used, rig, noise_px)
 
 
-class _Fit(NamedTuple):
-    points: Floats
-    squares: Floats
-    worst: Floats
-    seen: NDArray[np.bool_]
-
-
-def _fit(lenses: Floats, poses: Floats, pixels: Floats) -> _Fit:
-    count = pixels.shape[1]
-    fit = _Fit(np.empty((count, 3)), np.empty(count), np.empty(count), np.empty(pixels.shape[:2], bool))
-    intersect(lenses, poses, np.ascontiguousarray(pixels), *fit)
-    return fit
-
-
-def _drop_a_wrong_view(lenses: Floats, poses: Floats, pixels: Floats, fit: _Fit, max_error_px: float) -> None:
+def _drop_a_wrong_view(lenses: Floats, poses: Floats, views: Sequence[Floats], fit: Fit, max_error_px: float) -> None:
     """Refit, in place, each point that a view misses, without the view that it is best off without."""
-    doubtful = np.flatnonzero((fit.worst > max_error_px**2) & (fit.seen.sum(axis=0) > 2))
+    doubtful = np.flatnonzero(fit.missed & (fit.seen.sum(axis=0) > 2))
     seen = fit.seen[:, doubtful]
-    fit.squares[doubtful] = np.inf
-    for view in range(len(lenses)):
-        trial = _fit(
-            lenses,
-            poses,
-            np.where((seen & (np.arange(len(lenses)) != view)[:, None])[..., None], pixels[:, doubtful], np.nan),
-        )
-        better = seen[view] & (trial.squares <= fit.squares[doubtful])
+    pixels = [np.where(row[:, None], view[doubtful], np.nan) for row, view in zip(seen, views, strict=True)]
+    least_px = np.full(len(doubtful), np.inf)
+    for view in range(len(views)):
+        without = [*pixels[:view], np.full_like(pixels[view], np.nan), *pixels[view + 1 :]]
+        trial = intersect(lenses, poses, without, max_error_px)
+        error_px = np.nan_to_num(trial.error_px, nan=np.inf)
+        better = seen[view] & (error_px <= least_px)
+        least_px[better] = error_px[better]
         at = doubtful[better]
         fit.points[at], fit.seen[:, at] = trial.points[better], trial.seen[:, better]
-        fit.squares[at], fit.worst[at] = trial.squares[better], trial.worst[better]
+        fit.error_px[at], fit.missed[at] = trial.error_px[better], trial.missed[better]

@@ -28,6 +28,20 @@ def test_exact_pixels_give_the_point(across, down, z_m, rig):
     assert found.error_px < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("lens", "distortion"),
+    [("brown", [-0.45, 0.2, 0.003, -0.002, -0.05]), ("rational", [2, 0.5, 0.001, 0.002, 0.01, 2.4, 1.2, 0.1])],
+)
+def test_many_points_through_a_strong_lens_each_keep_their_place(lens, distortion):
+    rig = stereo.Rig({name: replace(camera, lens=lens, distortion=distortion) for name, camera in ROW.items()})
+    points = np.random.default_rng(0).uniform([-0.6, -0.6, 1], [0.8, 0.6, 2], (20_011, 3))
+    seen = observe(rig, points)
+    seen["cam2"][::7] = np.nan
+    found = stereo.triangulate(rig, seen)
+    np.testing.assert_allclose(found.points_in_rig, points, atol=1e-8)
+    np.testing.assert_array_equal(found.used["cam2"], np.arange(len(points)) % 7 != 0)
+
+
 def test_a_fisheye_point_may_lie_beside_the_cameras():
     rig = stereo.Rig({name: replace(camera, lens="fisheye", distortion=[0.01]) for name, camera in PAIR.items()})
     point = [0.05, 1.0, -0.1]

@@ -1,29 +1,22 @@
 """Resampling a pair so that matching points share a row or a column, and mapping between raw and rectified."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stereo.depth.rectified_rig import rectified_rig, sample_pixels
+from stereo.depth.resampling import Resampler
 from stereo.formats.images import Image
 from stereo.geometry import Camera, Rig
 from stereo.geometry.arrays import Floats, as_vectors
 from stereo.support.errors import InputError
 
-_ROWS_AT_ONCE = 32
-_OUTSIDE = -8.0
 _POINTS_A_SIDE = 9
 # Raw pixels to a rectified pixel, from which resampling would alias.
 _ALIASING_SHRINK = 1.6
-
-
-class _Resampling(NamedTuple):
-    raw_x: NDArray[np.float32]
-    raw_y: NDArray[np.float32]
-    valid: NDArray[np.bool_]
 
 
 class Rectification:
@@ -66,7 +59,7 @@ class Rectification:
 
     def valid(self, name: str) -> NDArray[np.bool_]:
         """Tell which rectified pixels the raw camera sees."""
-        return self._resamplings[name].valid
+        return self._resamplers[name].valid
 
     def retained(self, name: str) -> float:
         """Give the share of the raw image that the rectified one shows."""
@@ -82,8 +75,7 @@ class Rectification:
         shrink = self.raw[name].matrix[0, 0] / self.focal_px
         if shrink > _ALIASING_SHRINK:
             image = cv2.GaussianBlur(image, (0, 0), 0.4 * shrink)
-        raw_x, raw_y, _ = self._resamplings[name]
-        return cv2.remap(image, raw_x, raw_y, cv2.INTER_LINEAR)
+        return self._resamplers[name](image)
 
     def to_rectified(self, name: str, pixels: ArrayLike) -> Floats:
         """Map (..., 2) raw pixels. NaN where they have no rectified place."""
@@ -144,8 +136,12 @@ class Rectification:
         }
 
     @cached_property
-    def _resamplings(self) -> dict[str, _Resampling]:
-        return {name: _resampling(self.rig[name], self.raw[name]) for name in self.names}
+    def _resamplers(self) -> dict[str, Resampler]:
+        return {name: _resampler(self.rig[name], self.raw[name]) for name in self.names}
+
+
+def _resampler(pinhole: Camera, raw: Camera) -> Resampler:
+    return Resampler(turn_between(pinhole, raw) @ np.linalg.inv(pinhole.matrix), pinhole.image_size, raw)
 
 
 def turn_between(source: Camera, target: Camera) -> Floats:
@@ -164,29 +160,3 @@ def transfer_boxes(xyxy: ArrayLike, source: Camera, target: Camera) -> Floats:
     points = transfer(boxes[..., :2] + shares * (boxes[..., 2:] - boxes[..., :2]), source, target) + 0.5
     bounds = np.concatenate([np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)], axis=-1)
     return np.asarray(bounds.clip(0, target.image_size * 2))
-
-
-def pixel_map(pinhole: Camera, source: Camera) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Give the x and the y at which `source`, at the same place, sees each pixel of a pinhole. NaN if it can't."""
-    width, height = pinhole.image_size
-    by_x, by_y, at_origin = (turn_between(pinhole, source) @ np.linalg.inv(pinhole.matrix)).T
-    first_row = at_origin + np.arange(width)[:, None] * by_x
-    maps = np.empty((2, height, width), np.float32)
-    for top in range(0, height, _ROWS_AT_ONCE):
-        rows = np.arange(top, min(top + _ROWS_AT_ONCE, height))
-        rays = first_row.ravel() + rows[:, None] * np.tile(by_y, width)
-        maps[:, top : top + len(rows)] = np.moveaxis(source.project(rays.reshape(-1, width, 3)), -1, 0)
-    return maps[0], maps[1]
-
-
-def _resampling(rectified: Camera, raw: Camera) -> _Resampling:
-    maps = pixel_map(rectified, raw)
-    valid = np.ones(maps[0].shape, bool)
-    for coordinates, side in zip(maps, raw.image_size, strict=True):
-        # `project` gives NaN past the angle where a lens model folds back, so no folded pixel is valid.
-        valid &= (coordinates >= -0.5) & (coordinates <= side - 0.5)
-        coordinates.clip(0, side - 1, out=coordinates)
-    for coordinates in maps:
-        coordinates[~valid] = _OUTSIDE
-    valid.flags.writeable = False
-    return _Resampling(*maps, valid)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import map_coordinates
 
 import stereo
 from stereo import simulation
@@ -80,6 +81,26 @@ def test_an_ideal_rig_is_left_as_it_is(camera_at, shifted_pair):
     image = shifted_pair(0, (320, 240))[0]
     np.testing.assert_array_equal(Rectification(rig).rectify("right", image), image)
     assert Rectification(rig).valid("left").all()
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 1), (np.uint8, 3), (np.uint16, 3), (np.float32, 1)])
+def test_resampling_is_bilinear_and_black_where_unseen(any_rig, dtype, channels):
+    rectification, brightest = Rectification(any_rig), 65535 if dtype == np.uint16 else 255
+    for name, camera in any_rig.items():
+        if camera.matrix[0, 0] > 1.5 * rectification.focal_px:
+            continue  # It is blurred first.
+        planes = np.random.default_rng(0).integers(0, brightest + 1, (channels, *camera.image_size[::-1]))
+        valid = rectification.valid(name)
+        places = rectification.to_raw(name, np.stack(np.indices(valid.shape)[::-1], axis=-1))
+        np.testing.assert_array_equal(valid, camera.sees(places))
+        found = np.atleast_3d(rectification.rectify(name, np.moveaxis(planes.astype(dtype), 0, -1).squeeze()))
+        assert found.dtype == dtype
+        assert not found[~valid].any()
+        for plane, levels in zip(planes, found[valid].T, strict=True):
+            expected = map_coordinates(plane, places[valid].T[::-1], float, order=1, mode="nearest")
+            # Rounding, and 0.002 px each way on the steepest of edges.
+            np.testing.assert_allclose(levels, expected, atol=0.5 + 0.004 * brightest)
+            assert abs(np.mean(levels - expected)) < 0.0001 * brightest
 
 
 def test_swapped_cameras_are_reported(camera_at, caplog):

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from stereo.geometry.arrays import Floats
 from stereo.geometry.lens import distort, in_registers, project_point, radial_factor, unproject_pixel
 from stereo.geometry.lens_models import CX, CY, EQUIDISTANT, FIELD, FX, FY, SKEW
-from stereo.support.compiling import fused_inlined, njit
+from stereo.support.compiling import UNCOUNTED, fused_inlined, njit
 
-# With no runtime, Numba doesn't count references to arrays. Its atomic counts would take a fifth of the time.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, **UNCOUNTED}
 _stage = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 _kernel = njit(cache=True, nogil=True, **_OPTIONS)
 

@@ -18,7 +18,7 @@ from stereo.calibration.boards.finder.pyramid import (
     sample,
 )
 from stereo.calibration.boards.finder.seeds import find_crossings, square_at
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_kernel, fast_math_part, zeros_on_stack
 
 CLEAR = 0.4
 """The share of a chessboard's square that is taken to be plain from each corner."""
@@ -116,14 +116,14 @@ def _cut_out(canvas: Lattice, cells: NDArray[np.intp], *, plain: bool) -> Lattic
     return lattice
 
 
-@fast_math_kernel
+@fast_math_part
 def _chequer_sign(pyramid: Pyramid, corner: complex, along: complex, down: complex) -> float:
     """Give the sign of a corner's contrast, if it is one of the four in a block of 3 x 3 squares; otherwise 0.
 
     Noise and clutter are full of crossings. This turns nearly all of them away before the costly growing.
     """
     level = level_for(cross(along, down) / max(length(along), length(down)) / 3)
-    squares = np.empty((4, 4))
+    squares = zeros_on_stack(4, 4)
     for row in range(4):
         for column in range(4):
             point = corner + along * _SQUARE_OFFSETS[column] + down * _SQUARE_OFFSETS[row]
@@ -144,7 +144,7 @@ def _chequer_sign(pyramid: Pyramid, corner: complex, along: complex, down: compl
     return 0.0
 
 
-@fast_math_kernel
+@fast_math_part
 def _has_edges(
     pyramid: Pyramid,
     corner: complex,

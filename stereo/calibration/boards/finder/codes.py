@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stereo.calibration.boards.finder.lattice import CONTRAST, POSITION, Lattice, predict
 from stereo.calibration.boards.finder.pyramid import Pyramid, cross, is_inside, length, level_for, rescale, sample
 from stereo.geometry.arrays import Floats
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_kernel, fast_math_part
 
 MIN_BIT_CONTRAST = 0.2
 """As a share of the nearest corner's contrast. A square with less is plain."""
@@ -14,7 +14,7 @@ MAX_BORDER_FLAWS = 0.25
 """The share of a marker's border that glare or blur may turn to the other colour."""
 
 
-@fast_math_kernel
+@fast_math_part
 def _outline(lattice: Lattice, row: int, column: int, stagger: float, corners: NDArray[np.complex128]) -> float:
     """Write a square's corners row by row, predicting any unseen. Give their contrast, or 0 if none is seen."""
     seen_row, seen_column = -1, -1
@@ -31,7 +31,7 @@ def _outline(lattice: Lattice, row: int, column: int, stagger: float, corners: N
     return abs(lattice[seen_row, seen_column, CONTRAST].real)
 
 
-@fast_math_kernel
+@fast_math_part
 def _sample_cells(pyramid: Pyramid, corners: NDArray[np.complex128], share: float, greys: Floats) -> bool:
     """Write the grey of each cell of a marker that fills a share of a square's side. False if it leaves the image."""
     first, second, third, fourth = corners[0], corners[1], corners[2], corners[3]
@@ -55,7 +55,7 @@ def _sample_cells(pyramid: Pyramid, corners: NDArray[np.complex128], share: floa
     return True
 
 
-@fast_math_kernel
+@fast_math_part
 def _bits(greys: Floats, border: int, contrast: float) -> tuple[int, bool]:
     """Give a marker's bits in reading order, or -1 if it is none; and whether it is white on black."""
     darkest, lightest, side = 255.0, 0.0, len(greys)
@@ -77,7 +77,7 @@ def _bits(greys: Floats, border: int, contrast: float) -> tuple[int, bool]:
     return (code ^ ((1 << count) - 1), True) if light_share > 0.5 else (code, False)
 
 
-@fast_math_kernel
+@fast_math_part
 def _nearest(codes: NDArray[np.int64], code: int) -> tuple[int, int]:
     """Find the code that differs in the fewest bits. Give its index and their number."""
     best = 1 << 40

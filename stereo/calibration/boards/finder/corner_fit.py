@@ -5,14 +5,17 @@ import numpy as np
 from stereo.calibration.boards.finder.edge_fit import (
     BLUR,
     BOW_SHIFT,
-    CAPACITY,
+    EDGE_SLOTS,
     HALF_CONTRAST,
     HALF_LENGTH,
     HALF_WIDTH,
     LEAST_BLUR,
     MISFIT,
     OFFSET,
+    PIXELS,
     SLOPE,
+    STRIP_SIZE,
+    SYSTEM_COLUMNS,
     UNKNOWNS,
     Strip,
     gather,
@@ -30,7 +33,7 @@ from stereo.calibration.boards.finder.pyramid import (
     sample,
 )
 from stereo.geometry.arrays import Floats
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_kernel, fast_math_part, zeros_on_stack
 
 REACH = 0.5
 """How far a strip runs, in squares. At a half, no two corners share a pixel, so their errors are independent."""
@@ -47,17 +50,16 @@ TOLERANCE_PX = 0.03
 """A step this small ends the fit. The next would be under a tenth of it."""
 
 
-@fast_math_kernel
+@fast_math_part
 def _fit_corner(
     pyramid: Pyramid, cell: Lattice, clear: float, least_blur: float, blurs: Floats, strips: Strip, found: Floats
 ) -> bool:
     """Fit one corner, starting from `blurs`, and update them. Write its x, y and the strips' reach to `found`."""
     position, along, down = cell[POSITION], cell[ALONG], cell[DOWN]
-    edges, system = np.zeros((2, BOW_SHIFT + 1)), np.empty((UNKNOWNS, UNKNOWNS + 2))
+    edges, system = zeros_on_stack(2, EDGE_SLOTS), zeros_on_stack(UNKNOWNS, SYSTEM_COLUMNS)
     area = cross(along, down)
     heights = (area / length(down), area / length(along))
     axes = (along * (1 / heights[0]), down * (1 / heights[1]))
-    counts = np.zeros(2, np.intp)
     for attempt in range(4):
         level = level_for(2 * max(blurs[0], blurs[1]) / MAX_BLUR_PX)
         image, scale = pyramid[level], float(1 << level)
@@ -71,13 +73,13 @@ def _fit_corner(
             edge[HALF_WIDTH] = max(min(edge[BLUR] + MARGIN_PX, room), 2.0)
             edge[HALF_LENGTH] = min(REACH * heights[axis] / scale, MAX_REACH_PX)
             survey(image, centre, axes[axis], axes[1 - axis], edge)
-            counts[axis] = gather(image, centre, axes[axis], axes[1 - axis], edge, strips[axis])
+            edge[PIXELS] = gather(image, centre, axes[axis], axes[1 - axis], edge, strips[axis])
         moved = 0.0
         for iteration in range(12):
             # Edges steeper than the model make whole steps overshoot.
             share = 1.0 if iteration < 3 else 0.6
-            moved = improve(strips[0], counts[0], edges[0], edges[1], system, share)
-            moved = max(moved, improve(strips[1], counts[1], edges[1], edges[0], system, share))
+            moved = improve(strips[0], edges[0], edges[1], system, share)
+            moved = max(moved, improve(strips[1], edges[1], edges[0], system, share))
             if not moved > TOLERANCE_PX:
                 break
         position += (axes[1] * edges[0, OFFSET] + axes[0] * edges[1, OFFSET]) * scale
@@ -140,7 +142,7 @@ def fit_corners(pyramid: Pyramid, cells: Lattice, clear: float) -> Floats:
         pixels that placed the corner. NaN where no corner fits.
     """
     found = np.empty((len(cells), 4))
-    strips = np.empty((2, 3, CAPACITY), np.float32)
+    strips = np.empty((2, STRIP_SIZE), np.float32)
     least_blur = _least_blur(pyramid, cells, clear)
     blurs, last_blurs = np.empty(2), np.zeros(2)
     for index in range(len(cells)):

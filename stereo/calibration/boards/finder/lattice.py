@@ -21,13 +21,14 @@ from stereo.calibration.boards.finder.pyramid import (
     solve_normal,
 )
 from stereo.calibration.boards.finder.seeds import MAX_MARKED_STRIDES, follow_edge
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_kernel, fast_math_part, zeros_on_stack
 
 POSITION, ALONG, DOWN, CONTRAST = range(4)
 Lattice = NDArray[np.complex128]
 
 _QUADRANT, _SEARCH = 3, 3
 _SAMPLES = 2 * (_QUADRANT + _SEARCH)
+_SUMS = _SAMPLES + 1
 MAX_MISS = 0.25
 """How far from its prediction a corner may lie, in squares."""
 MAX_USUAL_MISS, _MISSES_FORGIVEN = 0.14, 12
@@ -40,7 +41,7 @@ _NOWHERE = -1 - 1j
 """Outside every image."""
 
 
-@fast_math_kernel
+@fast_math_part
 def _quadrants(sums: NDArray[np.float64], row: int, column: int) -> tuple[float, float, float, float]:
     """Average the four quadrants around a place in an integral image: one diagonal's two, then the other's."""
     top, left, bottom, right = row - _QUADRANT, column - _QUADRANT, row + _QUADRANT, column + _QUADRANT
@@ -53,13 +54,13 @@ def _quadrants(sums: NDArray[np.float64], row: int, column: int) -> tuple[float,
     )
 
 
-@fast_math_kernel
+@fast_math_part
 def _contrast(sums: NDArray[np.float64], row: int, column: int) -> float:
     first, second, third, fourth = _quadrants(sums, row, column)
     return (first + second - third - fourth) / 2
 
 
-@fast_math_kernel
+@fast_math_part
 def probe(
     pyramid: Pyramid, guess: complex, along: complex, down: complex, sign: float, clear: float
 ) -> tuple[complex, float]:
@@ -76,7 +77,7 @@ def probe(
     return position, contrast
 
 
-@fast_math_kernel
+@fast_math_part
 def _search(
     pyramid: Pyramid, guess: complex, along: complex, down: complex, sign: float, quadrant: float
 ) -> tuple[complex, float]:
@@ -89,7 +90,7 @@ def _search(
     image, scale = pyramid[level], 1 / (1 << level)
     right, below = along * (spacing * scale), down * (spacing * scale)
     first = rescale(guess, scale) - (right + below) * ((_SAMPLES - 1) / 2)
-    sums = np.zeros((_SAMPLES + 1, _SAMPLES + 1))
+    sums = zeros_on_stack(_SUMS, _SUMS)
     for row in range(_SAMPLES):
         running = 0.0
         for column in range(_SAMPLES):
@@ -117,17 +118,17 @@ def _search(
     return guess + (along * x + down * y) * spacing, sign * peak
 
 
-@fast_math_kernel
+@fast_math_part
 def _vertex(before: float, peak: float, after: float) -> float:
     return (after - before) / (4 * peak - 2 * before - 2 * after + 1e-9)
 
 
-@fast_math_kernel
+@fast_math_part
 def _steps_between(start: int, end: int, stagger: float) -> float:
     return end - start + stagger * ((end & 1) - (start & 1))
 
 
-@fast_math_kernel
+@fast_math_part
 def predict(
     lattice: Lattice, row: int, column: int, from_row: int, from_column: int, stagger: float
 ) -> tuple[complex, complex, complex]:
@@ -138,7 +139,7 @@ def predict(
     along, down = lattice[from_row, from_column, ALONG], lattice[from_row, from_column, DOWN]
     guess = lattice[from_row, from_column, POSITION]
     guess += along * _steps_between(from_column, column, stagger) + down * _steps_between(from_row, row, stagger)
-    system = np.zeros((6, 8))
+    system = zeros_on_stack(6, 8)
     for near_row in range(max(from_row - 2, 0), min(from_row + 3, lattice.shape[0])):
         for near_column in range(max(from_column - 2, 0), min(from_column + 3, lattice.shape[1])):
             if lattice[near_row, near_column, CONTRAST] != 0:
@@ -160,14 +161,14 @@ def predict(
     )
 
 
-@fast_math_kernel
+@fast_math_part
 def place(lattice: Lattice, row: int, column: int, corner: tuple[complex, complex, complex], contrast: float) -> None:
     """Fill a cell with a position, two steps and a contrast."""
     lattice[row, column, POSITION], lattice[row, column, ALONG], lattice[row, column, DOWN] = corner
     lattice[row, column, CONTRAST] = contrast
 
 
-@fast_math_kernel
+@fast_math_part
 def _along_edge(pyramid: Pyramid, cell: Lattice, guess: complex, turn: int, clear: float) -> complex:
     """Improve the guess at a cell's neighbour by following the edge between them.
 

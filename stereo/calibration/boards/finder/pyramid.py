@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.formats.images import Image, check_image, to_grey
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_part
 
 LEVELS = 7
 SMALLEST_SIDE_PX = 16
@@ -41,7 +41,7 @@ def build_pyramid(image: Image) -> Pyramid:
     return tuple(levels)
 
 
-@fast_math_kernel
+@fast_math_part
 def level_for(length_px: float) -> int:
     """Choose the smallest level on which a length still spans a pixel."""
     level = 0
@@ -50,18 +50,18 @@ def level_for(length_px: float) -> int:
     return level
 
 
-@fast_math_kernel
+@fast_math_part
 def rescale(point: complex, factor: float) -> complex:
     """Move a position to an image `factor` times as large."""
     return (point + (0.5 + 0.5j)) * factor - (0.5 + 0.5j)
 
 
-@fast_math_kernel
+@fast_math_part
 def is_inside(image: Grey, point: complex) -> bool:
     return 0 <= point.real <= image.shape[1] - 1 and 0 <= point.imag <= image.shape[0] - 1
 
 
-@fast_math_kernel
+@fast_math_part
 def sample(image: Grey, point: complex) -> float:
     """Interpolate between pixels; outside the image, take its border."""
     x = min(point.real, image.shape[1] - 1.001) if point.real > 0 else 0.0
@@ -74,18 +74,18 @@ def sample(image: Grey, point: complex) -> float:
     return above + (below - above) * (y - top)
 
 
-@fast_math_kernel
+@fast_math_part
 def cross(first: complex, second: complex) -> float:
     """The signed area between two vectors: positive when the second is clockwise of the first on screen."""
     return first.real * second.imag - first.imag * second.real
 
 
-@fast_math_kernel
+@fast_math_part
 def length(vector: complex) -> float:
     return (vector.real**2 + vector.imag**2) ** 0.5
 
 
-@fast_math_kernel
+@fast_math_part
 def solve_normal(system: NDArray[np.float64], unknowns: int) -> None:
     """Solve positive definite equations in place. The columns after the unknowns' hold right sides, then solutions."""
     for pivot in range(unknowns):

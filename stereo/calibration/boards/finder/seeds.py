@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.calibration.boards.finder.pyramid import Grey, cross, length, sample
-from stereo.support.compiling import fast_math_kernel
+from stereo.support.compiling import fast_math_kernel, fast_math_part, zeros_on_stack
 
 TILE_PX = 16
 RADIUS_PX = 3
@@ -17,12 +17,12 @@ _HALF_RING = np.exp(1j * np.pi * np.arange(8) / 8) * RADIUS_PX
 _RING_X, _RING_Y = np.rint(_HALF_RING.real).astype(np.intp), np.rint(_HALF_RING.imag).astype(np.intp)
 
 
-@fast_math_kernel
+@fast_math_part
 def _excess(first: np.uint8, second: np.uint8) -> np.uint8:
     return np.uint8(max(first, second) - second)
 
 
-@fast_math_kernel
+@fast_math_part
 def _respond(image: Grey, y: int, plain: bool, best: NDArray[np.uint16]) -> None:
     """Score a row as crossings, and keep in `best` each column's highest score, with the row in its low byte.
 
@@ -49,7 +49,7 @@ def _respond(image: Grey, y: int, plain: bool, best: NDArray[np.uint16]) -> None
         best[x] = max(best[x], np.uint16(np.uint16(response) << 8 | row))
 
 
-@fast_math_kernel
+@fast_math_part
 def _promise(image: Grey, x: int, y: int) -> int:
     """Score a place by how strongly a ring around it goes light and dark twice; 0 if the ring does much else."""
     total = squares = 0.0
@@ -92,7 +92,7 @@ def find_crossings(image: Grey, plain: bool) -> NDArray[np.int64]:
     return found[:count]
 
 
-@fast_math_kernel
+@fast_math_part
 def follow_edge(image: Grey, start: complex, direction: complex, contrast: float, strides: int) -> complex:
     """Follow an edge until its light and dark sides swap. Give the step to that place, or 0 if there is none.
 
@@ -118,7 +118,7 @@ def follow_edge(image: Grey, start: complex, direction: complex, contrast: float
     return 0j
 
 
-@fast_math_kernel
+@fast_math_part
 def square_at(image: Grey, centre: complex, stagger: float, plain: bool) -> tuple[complex, complex, float]:
     """Find the steps from a crossing to its neighbours along both edges, the second clockwise of the first.
 
@@ -126,7 +126,7 @@ def square_at(image: Grey, centre: complex, stagger: float, plain: bool) -> tupl
     are 0 if it has no such neighbours.
     """
     strides = MAX_EDGE_STRIDES if plain else MAX_MARKED_STRIDES
-    ring = np.empty(8)
+    ring = zeros_on_stack(1, 8)[0]
     low, high = 510.0, 0.0
     for index in range(8):
         ring[index] = sample(image, centre + _HALF_RING[index]) + sample(image, centre - _HALF_RING[index])

@@ -71,6 +71,7 @@ class ShapeDetector:
         """Find them in a depth map, the most marked first. A score of 0.5 is the least relief, and 0.75 twice that."""
         if not isinstance(depth, DepthMap):
             raise InputError("A ShapeDetector works on depth. Pass it the DepthMap that a DepthEstimator returns.")
+        depth = depth.measured()
         disparity = _in_cells(depth)
         judged, taken = np.zeros(disparity.shape, bool), np.zeros(depth.z_m.shape, np.uint8)
         found: list[tuple[Floats, float]] = []

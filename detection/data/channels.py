@@ -68,6 +68,7 @@ def stereo_channels(
     depth: "DepthMap", bit_depth: int | None = None, stretch: Stretch | None = None
 ) -> NDArray[np.uint8]:
     """The (height, width, 8) input of a stereo model, in the rectified reference view."""
+    depth = depth.measured()
     valid = (depth.z_m > 0).view(np.uint8)
     warped = np.full((*valid.shape, COLOUR_CHANNELS), GREY, np.uint8)
     cv2.copyTo(to_rgb8(stretched(depth.warped, stretch, depth.image), bit_depth), valid, warped)

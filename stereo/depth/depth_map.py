@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from stereo.depth.cloud import PointCloud, cloud_from_depth
 from stereo.depth.filling import fill_holes
+from stereo.depth.matching.tiles import whole_pixels
 from stereo.depth.rectified import RectifiedPair
 from stereo.depth.reliability import Reliability
 from stereo.formats.images import Image, to_rgb8
 from stereo.geometry import Camera
+from stereo.geometry.arrays import Floats
 from stereo.support.errors import InputError
 
 
@@ -31,6 +33,8 @@ class DepthMap:
         pair: The rectified images of the first two cameras.
         matched: The rectified pairs that were matched: the reference camera with each of the others.
         range_m: The distances that were searched.
+        boxes: (N, 4) edge coordinates, outside which nothing was matched. None for the whole image.
+        inferred: Where `with_planes` or `filled` gave a depth that wasn't measured. None if neither was applied.
     """
 
     z_m: NDArray[np.float32]
@@ -42,6 +46,8 @@ class DepthMap:
     pair: RectifiedPair | None = None
     matched: tuple[RectifiedPair, ...] = ()
     range_m: tuple[float, float] | None = None
+    boxes: Floats | None = None
+    inferred: NDArray[np.bool_] | None = None
     key: str = "0"
 
     def __post_init__(self) -> None:
@@ -95,16 +101,46 @@ class DepthMap:
         cv2.patchNaNs(places[rectification.axis], -8)
         return cv2.remap(self.pair.second, places[0], places[1], cv2.INTER_LINEAR)
 
+    def with_planes(self) -> "DepthMap":
+        """Give plain paint the plane on which its marks agree, also where it took the depth of a nearer edge."""
+        from stereo.depth.paint_planes import infer_planes  # SciPy's graphs are slow to import
+
+        disparity = infer_planes(to_rgb8(self.image), self.measured().disparity_px, self._trust(), self._searched())
+        z_m = np.float32(self.camera.matrix[0, 0] * self.baseline_m) / disparity
+        near_m, far_m = self.range_m or (0, np.inf)
+        return self._with_inferred(z_m, (z_m > near_m) & (z_m < far_m))
+
     def filled(self) -> "DepthMap":
-        """Guess each unknown depth from the farther surface beside it. The guesses keep a confidence of 0."""
-        rectification = self.pair.rectification if self.pair else None
-        disparity = (
-            fill_holes(self.disparity_px.T).T if rectification and rectification.axis else fill_holes(self.disparity_px)
+        """Guess each unknown depth from the farther surface beside it."""
+        is_upright = self.pair is not None and self.pair.rectification.axis
+        disparity = fill_holes(self.disparity_px.T).T if is_upright else fill_holes(self.disparity_px)
+        z_m = np.float32(self.camera.matrix[0, 0] * self.baseline_m) / disparity
+        return self._with_inferred(z_m, np.isnan(self.z_m) & (z_m > 0) & self._searched())
+
+    def measured(self) -> "DepthMap":
+        """Make the `inferred` depths unknown. Whatever measures or judges a shape starts with this."""
+        if self.inferred is None:
+            return self
+        return replace(self, z_m=np.where(self.inferred, np.float32(np.nan), self.z_m), inferred=None)
+
+    def _searched(self) -> NDArray[np.bool_]:
+        searched = np.full(self.z_m.shape, self.boxes is None)
+        for left, top, right, bottom in () if self.boxes is None else whole_pixels(self.boxes, self.camera.image_size):
+            searched[top:bottom, left:right] = True
+        if self.pair:
+            searched &= self.pair.rectification.valid(self.pair.rectification.names[0])
+        return searched
+
+    def _trust(self) -> NDArray[np.float32]:
+        return (self.z_m > 0).astype(np.float32) if self.confidence is None else self.confidence
+
+    def _with_inferred(self, z_m: NDArray[np.float32], where: NDArray[np.bool_]) -> "DepthMap":
+        return replace(
+            self,
+            z_m=np.where(where, z_m, self.z_m),
+            confidence=self._trust() * ~where,
+            inferred=where if self.inferred is None else where | self.inferred,
         )
-        z_m = np.where(np.isnan(self.z_m), self.camera.matrix[0, 0] * self.baseline_m / disparity, self.z_m)
-        if rectification:
-            z_m[~rectification.valid(rectification.names[0])] = np.nan
-        return replace(self, z_m=z_m)
 
     def to_cloud(self) -> PointCloud:
         """Give a coloured point for each pixel that has a depth, row by row."""

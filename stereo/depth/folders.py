@@ -40,8 +40,10 @@ def save_depth_maps(
 ) -> list[dict[str, Any]]:
     """Write each map's depth, image, preview and cloud under its key, and their camera as `camera.json`.
 
+    A map with `inferred` depths also gets their mask, as `KEY_inferred.png`.
+
     Returns:
-        For each map, its `key`, `density` and `median_m`.
+        For each map, its `key`, `density`, the share of its pixels that is `inferred`, and `median_m`.
     """
     with atomic_folder(folder, overwrite=overwrite) as draft:
         first, maps = _peek(maps)
@@ -61,6 +63,8 @@ def _save_depth_map(depth: DepthMap, folder: Path, depth_format: str, mesh: bool
     write_depth(folder / f"{depth.key}_depth.{depth_format}", depth.z_m)
     write_image(folder / f"{depth.key}_image.png", depth.image)
     write_image(folder / f"{depth.key}_preview.png", colour_depth(depth.z_m))
+    if depth.inferred is not None:
+        write_image(folder / f"{depth.key}_inferred.png", depth.inferred * np.uint8(255))
     cloud = depth.to_cloud()
     cloud.save(folder / f"{depth.key}.ply")
     if mesh:
@@ -73,7 +77,12 @@ def _save_depth_map(depth: DepthMap, folder: Path, depth_format: str, mesh: bool
             depth.key,
         )
     known = depth.z_m[depth.z_m > 0]
-    return {"key": depth.key, "density": depth.density, "median_m": float(np.median(known)) if known.size else None}
+    return {
+        "key": depth.key,
+        "density": depth.density,
+        "inferred": 0.0 if depth.inferred is None else float(depth.inferred.mean()),
+        "median_m": float(np.median(known)) if known.size else None,
+    }
 
 
 def save_rectified(

@@ -48,7 +48,7 @@ class Keyframe:
         camera, shrink = reduced_camera(view.camera)
         if isinstance(view, DepthMap):
             baseline_m = view.baseline_m
-            parallax_px = np.float32(camera.matrix[0, 0] * baseline_m) / reduced(view.z_m, shrink)
+            parallax_px = np.float32(camera.matrix[0, 0] * baseline_m) / reduced(view.measured().z_m, shrink)
             parallax_px[~((parallax_px > 0) & (parallax_px < np.inf))] = np.nan
             if view.matched:
                 np.copyto(

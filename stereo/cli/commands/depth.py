@@ -40,6 +40,9 @@ def depth(
     depth_format: Annotated[
         DepthFormat, typer.Option("--format", help="Float metres (tiff), or 16-bit millimetres (png).")
     ] = DepthFormat.TIFF,
+    planes: Annotated[
+        bool, typer.Option("--planes", help="Give plain paint the plane of the marks on it, and write a mask of where.")
+    ] = False,
     fill: Annotated[bool, typer.Option("--fill", help="Guess unknown depth from the background beside it.")] = False,
     mesh: Annotated[bool, typer.Option("--mesh", help="Also write a mesh. Needs the cloud extra.")] = False,
     check: CheckFlag = True,
@@ -72,16 +75,19 @@ def depth(
     ):
         rectified = map(estimator.rectify, frame_sets)
         maps = map(estimator, stereo.depth.where_rig_fits(rectified, left_out) if check else rectified)
+        maps = map(stereo.DepthMap.with_planes, maps) if planes else maps
         written = stereo.depth.save_depth_maps(
-            (each.filled() if fill else each for each in maps),
+            map(stereo.DepthMap.filled, maps) if fill else maps,
             output,
             depth_format=depth_format.value,
             mesh=mesh,
             count=frame_sets.count,
             overwrite=overwrite,
         )
-    density = sum(each["density"] for each in written) / len(written)
+    density, inferred = (sum(each[name] for each in written) / len(written) for name in ("density", "inferred"))
     summary = f"Wrote {len(written)} depth maps, previews and clouds to {output}. {density:.0%} of pixels have a depth."
+    if planes or fill:
+        summary += f"\nThat includes {inferred:.0%} that are inferred, not measured: see KEY_inferred.png."
     if left_out:
         summary += f"\nLeft out {len(left_out)} frame sets that the rig doesn't fit."
     result = {"output": output, "frames": len(written), "frame_sets": written}

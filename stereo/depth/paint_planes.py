@@ -35,8 +35,11 @@ _MARKED_WITNESSES, _CROSSED_SHARE = 0.5, 0.2
 # How far from its witnesses a plane holds, in standard deviations of their places. An even spread ends at about 2.
 _REACH_SIGMAS = 5.0
 _TRIALS, _TRIAL_SAMPLES = 150, 400
-# Against one vote for a witness on a plane. Refutals weigh most, so the farthest well-supported plane wins.
-_OUTLINE_VOTE, _REFUTING_VOTE = 0.3, 1.5
+# Each sample of a mark has one vote for a trial plane. All others together have this share of those votes, or a long
+# edge in front would tilt the plane.
+_OUTLINE_VOTES = 0.1
+# Votes lost for each sample that refutes it, so the farthest well-supported plane wins.
+_REFUTING_VOTE = 1.0
 # The paint this near to a sample that is off the plane, as in a dent, is left alone.
 _SPARED_CELLS = 2
 
@@ -103,8 +106,10 @@ def _fit(samples: _Samples, on_px: float, off_px: float) -> tuple[Floats, Floats
     """Give a plane and the quadratic form that is under 1 where it holds, if it has enough witnesses."""
     shares = np.cumsum(samples.weight)
     trios = np.searchsorted(shares, np.random.default_rng(0).uniform(0, shares[-1], (_TRIALS, 3)))
-    plane = _best_trial(samples, trios, on_px, off_px)
     on_outline = samples.trust * (samples.weight == 0)
+    on_marks = samples.trust - on_outline
+    worth = on_marks + on_outline * (_OUTLINE_VOTES * on_marks.sum() / max(on_outline.sum(), 1))
+    plane = _best_trial(samples, worth, trios, on_px, off_px)
     for _ in range(2):
         is_on = np.abs(samples.disparity - samples.places @ plane) < on_px
         if samples.weight @ is_on + min(on_outline @ is_on / _WITNESS_SAMPLES, 1) < _LEAST_WITNESSES:
@@ -132,7 +137,7 @@ def _regions_on(samples: _Samples, is_on: Mask, is_ahead: Mask, refutes: Mask, c
 
 
 @kernel
-def _best_trial(samples: _Samples, trios: NDArray[np.intp], on_px: float, off_px: float) -> Floats:
+def _best_trial(samples: _Samples, worth: Floats, trios: NDArray[np.intp], on_px: float, off_px: float) -> Floats:
     """Of the planes through three samples, give that which the most are on and the fewest refute."""
     x, y, disparity = samples.places[:, 0], samples.places[:, 1], samples.disparity
     best, best_votes = np.full(3, np.nan), -np.inf
@@ -146,9 +151,9 @@ def _best_trial(samples: _Samples, trios: NDArray[np.intp], on_px: float, off_px
         at_origin, votes = disparity[i] - by_x * x[i] - by_y * y[i], 0.0
         for index in range(0, len(x), len(x) // _TRIAL_SAMPLES + 1):
             ahead_px = disparity[index] - by_x * x[index] - by_y * y[index] - at_origin
-            vote = (1.0 if samples.weight[index] else _OUTLINE_VOTE) * (1 - (ahead_px / on_px) ** 2 / 2)
+            vote = worth[index] * (1 - (ahead_px / on_px) ** 2 / 2)
             refutes = (ahead_px < -off_px) | (samples.is_open[index] & (ahead_px > off_px))
-            votes += samples.trust[index] * (vote * (abs(ahead_px) < on_px) - _REFUTING_VOTE * refutes)
+            votes += vote * (abs(ahead_px) < on_px) - _REFUTING_VOTE * samples.trust[index] * refutes
         if votes > best_votes:
             best[0], best[1], best[2], best_votes = by_x, by_y, at_origin, votes
     return best

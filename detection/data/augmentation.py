@@ -18,6 +18,7 @@ from detection.card import COLOUR_CHANNELS
 from detection.data.coverage import Coverages, coverage_of, listed, visible_part
 from detection.data.dataset import Sample
 from detection.data.preprocessing import Size, fit_scale, padding, resize, scaled_size
+from stereo.geometry.arrays import Floats
 from stereo.support.progress import progress
 
 CACHE_BYTES = 2 * 2**30
@@ -26,6 +27,7 @@ MIXUP_BETA = 32.0
 OUTGROWN_AIM = 0.25
 """How much less often a crop aims at an object that it can't hold whole."""
 LUMA = np.array([0.299, 0.587, 0.114])
+_ANTICLOCKWISE = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 class Example(NamedTuple):
@@ -146,17 +148,10 @@ class Augmentation:
         patch = resize(source.image[y : y + window[1], x : x + window[0]], (int(size[0]), int(size[1])))
 
         boxes = (source.xyxy.reshape(-1, 2, 2) - start) * (size / window)
-        outlines = source.outlines.copy()
-        for axis, name in enumerate(("horizontal", "vertical")):
-            if self.flips in (name, "both") and rng.random() < 0.5:
-                patch = np.asarray(cv2.flip(patch, 1 - axis), np.uint8)
-                boxes[..., axis] = size[axis] - boxes[:, ::-1, axis]
-                outlines = listed(each if each is None else np.flip(each, 1 - axis) for each in outlines)
-        for _ in range(quarters):  # Anticlockwise: the right edge becomes the top.
-            patch = np.asarray(cv2.flip(cv2.transpose(patch), 0), np.uint8)
-            boxes = np.stack([boxes[..., 1], size[0] - boxes[:, ::-1, 0]], -1)
-            outlines = listed(each if each is None else np.rot90(each) for each in outlines)
-            size, room = size[::-1], room[::-1]
+        axes = [axis for axis, name in enumerate(("horizontal", "vertical")) if self.flips in (name, "both")]
+        mirrored = [axis for axis in axes if rng.random() < 0.5]
+        patch, boxes, outlines = _flip_and_turn(patch, boxes, source.outlines, mirrored, quarters)
+        size, room = np.array(patch.shape[1::-1]), np.array(region.shape[1::-1])
         visible = boxes.clip(0, size)
         area, visible_area = ((corners[:, 1] - corners[:, 0]).prod(1) for corners in (boxes, visible))
         kept = visible_area > MIN_VISIBLE_SHARE * np.minimum(area, size.prod())
@@ -170,6 +165,23 @@ class Augmentation:
         region[top : top + size[1], left : left + size[0]] = patch
         xyxy = (visible[kept] + corner).reshape(-1, 4).astype(np.float32)
         return Example(region, xyxy, source.class_ids[kept], source.presence[kept], outlines[kept])
+
+
+def _flip_and_turn(
+    patch: NDArray[np.uint8], boxes: Floats, outlines: Coverages, mirrored: Sequence[int], quarters: int
+) -> tuple[NDArray[np.uint8], Floats, Coverages]:
+    """Mirror x (0) or y (1), then turn anticlockwise. Boxes are (N, 2, 2) corners."""
+    size, boxes = patch.shape[1::-1], boxes.copy()
+    for axis in mirrored:
+        patch = np.asarray(cv2.flip(patch, 1 - axis), np.uint8)
+        boxes[..., axis] = size[axis] - boxes[:, ::-1, axis]
+    if quarters:
+        patch = np.asarray(cv2.rotate(patch, _ANTICLOCKWISE[quarters]), np.uint8)
+    for turn in range(quarters):  # The right edge becomes the top.
+        boxes = np.stack([boxes[..., 1], size[turn % 2] - boxes[:, ::-1, 0]], -1)
+    flipped = tuple(1 - axis for axis in mirrored)
+    outlines = listed(each if each is None else np.rot90(np.flip(each, flipped), quarters) for each in outlines)
+    return patch, boxes, outlines
 
 
 def _spans(length: int, count: int, rng: Generator) -> list[tuple[int, int]]:

@@ -8,11 +8,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+from detection.card import ModelCard
 from detection.data import Dataset, Sample
 from detection.data.sources import Source, alike, joined, without_repeats
+from detection.data.stretching import Stretch
 from detection.models.files import load_model
 from detection.training.run import Guard, Run
-from detection.training.start import check_channels, starting_stretch
 from stereo.support.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -39,20 +40,24 @@ class Material:
     def gather(cls, run: Run, given: Sequence[Path | Dataset]) -> Self:
         """Load a run's data. If the run hasn't begun, note in it where that lies, and how its images are read."""
         recipe = run.recipe
-        card = load_model(recipe.start)[1] if recipe.start and run.guard else None
+        start = load_model(recipe.start)[1] if recipe.start and (run.guard or not run.finished) else None
+        card = start if run.guard else None
         bit_depth = recipe.bit_depth or (card.bit_depth if card else None)
         adds = len(given) > 1 or card is not None
         source = partial(Source, images=recipe.images, hold_out=recipe.hold_out, mirrors=run.joins_mirrors, adds=adds)
         sources = [source(path=each if isinstance(each, Path) else None) for each in given]
         datasets = [d if isinstance(d, Dataset) else s.load(bit_depth) for d, s in zip(given, sources, strict=True)]
+        if start and (unlike := [each.channels for each in datasets if each.channels != start.channels]):
+            raise InputError(
+                f"{recipe.start} takes {start.channels} channels, but the data has {unlike[0]}. "
+                "Start from a model of the same kind of input, or from a preset."
+            )
         if card and run.guard:
-            for dataset in datasets:
-                check_channels(recipe, card, dataset)
             datasets += _replays(run.guard, bit_depth, begun=bool(run.history))
         same = alike(datasets, card.class_names if card else ())
         if not run.history:
             knows_16_bits = card and (card.bit_depth or card.stretch)
-            run.stretch = card.stretch if card and knows_16_bits else starting_stretch(recipe, joined(same))
+            run.stretch = card.stretch if card and knows_16_bits else _starting_stretch(start, joined(same))
             run.sources = sources
         same = [dataset.with_stretch(run.stretch) for dataset in same]
 
@@ -81,6 +86,11 @@ class Material:
     def digest(self) -> str:
         labels = [(s.path.name, s.size, s.xyxy.tolist(), s.class_ids.tolist()) for s in self.dataset.train]
         return hashlib.sha256(repr((self.dataset.class_names, labels)).encode()).hexdigest()
+
+
+def _starting_stretch(start: ModelCard | None, dataset: Dataset) -> Stretch | None:
+    """A trained model goes on seeing 16-bit images as it has learnt to. Prepared images are 8 bits already."""
+    return dataset.stretch if start is None or dataset.bit_depth is None else start.stretch or dataset.stretch
 
 
 def _replays(guard: Guard, bit_depth: int | None, *, begun: bool) -> list[Dataset]:

@@ -8,7 +8,6 @@ from torch import nn
 
 from detection.card import COLOUR_CHANNELS, ModelCard
 from detection.data.dataset import Dataset
-from detection.data.stretching import Stretch
 from detection.models.files import load_model
 from detection.models.imagenet import PRETRAINED, load_imagenet
 from detection.models.network import Network
@@ -40,7 +39,6 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     trained, card = load_model(recipe.start)
     if fixed := sorted(recipe.switches.keys() - TRAINING_SWITCHES):
         raise InputError(f"The design of {recipe.start} is fixed, so {fixed[0]!r} can't be switched. Leave it out.")
-    check_channels(recipe, card, dataset)
     trained.config = change(trained.config, **recipe.switches)
     trained.head.change_classes(_places(dataset.class_names, card.class_names))
     if recipe.prune:
@@ -49,21 +47,6 @@ def starting_network(recipe: Recipe, dataset: Dataset) -> Start:
     # A new class may be something that the network has learnt to ignore, which gentle steps don't undo.
     knows_all = set(dataset.class_names) <= set(card.class_names)
     return Start(trained, card.preset, trained if knows_all else None, card)
-
-
-def check_channels(recipe: Recipe, card: ModelCard, dataset: Dataset) -> None:
-    if card.channels != dataset.channels:
-        raise InputError(
-            f"{recipe.start} takes {card.channels} channels, but the data has {dataset.channels}. "
-            "Start from a model of the same kind of input, or from a preset."
-        )
-
-
-def starting_stretch(recipe: Recipe, dataset: Dataset) -> Stretch | None:
-    """A trained model goes on seeing 16-bit images as it has learnt to. Prepared images are 8 bits already."""
-    if recipe.start is None or dataset.bit_depth is None:
-        return dataset.stretch
-    return load_model(recipe.start)[1].stretch or dataset.stretch
 
 
 def _places(names: Sequence[str], known: Sequence[str]) -> list[int | None]:

@@ -9,9 +9,11 @@ from torch.testing import assert_close
 from typer.testing import CliRunner
 
 from detection import Detector, evaluate, train
+from detection.card import ModelCard
 from detection.cli import app
 from detection.data import load_dataset
-from detection.models import load_model
+from detection.models import Network, load_model, save_model
+from detection.presets import configure
 from detection.training import Recipe, Run
 from detection.training.keeping import Keeper, inheriting
 from detection.training.material import Material
@@ -37,6 +39,14 @@ def as_false_alarms(folder):
 
 def gathered(data, start=None, guard=None):
     return Material.gather(Run(data=None, images=None, recipe=Recipe(start=start), guard=guard), data)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_start_must_take_the_channels_of_the_data(squares, tmp_path, guarded):
+    card = ModelCard(preset="edge", class_names=("red",), channels=8, input_size=(64, 64), thresholds=(0.5,))
+    save_model(start := tmp_path / "model.safetensors", Network(configure("edge", width=0.125), 1, 8), card)
+    with pytest.raises(InputError, match="takes 8 channels, but the data has 3"):
+        gathered([squares], start, Guard() if guarded else None)
 
 
 def test_false_alarms_alone_are_unlearnt_beside_the_replayed_data(squares, trained, write_squares, tmp_path):

@@ -83,12 +83,12 @@ def detect(usable: Usable, detectors: Sequence[ViewDetector], search: Search, bo
     """Raises `InputError` if a detector's answer makes no sense, which must never pass for an all-clear."""
     view, marks, problems, masks = usable.view, [], [], []
     for number, detector in enumerate(detectors):
-        seen, scope = _sensible(detector.detect(view)), detector.scope
+        seen, scope = detector.detect(view), detector.scope
         if seen.refusal is not None:
             problems.append(problem_of(usable.frames, "refused", seen.refusal))
             continue
         error = next(error for error in (box_error, scope.box_error, ASSUMED_BOX_ERROR) if error is not None)
-        marks += _marks(seen, number, search, error)
+        marks += _marks(_sensible(seen), number, search, error)
         if seen.unseen is not None:
             masks.append(seen.unseen)
             if (share := _unseen_in(view, [seen.unseen])[1]) > _may_go_unjudged(view, scope):
@@ -118,7 +118,7 @@ def with_baselines(
 def _sensible(seen: Detections) -> Detections:
     if not (np.isfinite(seen.xyxy).all() and np.isfinite(seen.scores).all()):
         raise InputError("The detector returned boxes or scores that aren't numbers. Check the model's weights.")
-    if len(seen) > MAX_DETECTIONS and seen.refusal is None:
+    if len(seen) > MAX_DETECTIONS:
         raise InputError(f"The detector returned over {MAX_DETECTIONS} boxes for one image. Raise its threshold.")
     return seen
 

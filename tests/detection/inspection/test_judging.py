@@ -7,6 +7,7 @@ import pytest
 import stereo
 from detection import Detections, Inspection, Rules
 from detection.inspection import SpoolError
+from detection.inspection.detecting import MAX_DETECTIONS
 from detection.views import Scope
 
 TAGS = Rules(tags={"assets": {12: "12", 13: "13"}})
@@ -51,6 +52,15 @@ def test_a_refusal_stands_against_a_pass_and_leaves_other_detectors_findings(ins
     )
     inspection = inspect_wall([wall().seen_from()], [refusing, told(boxes(("anomaly", BOX)), GOOD_PHOTOS)])
     assert ([one.label for one in inspection.findings], inspection.complete) == (["anomaly"], False)
+
+
+@pytest.mark.parametrize("found", [[("crack", BOX)] * (MAX_DETECTIONS + 1), [("crack", [np.nan] * 4)]])
+def test_boxes_that_make_no_sense_matter_only_if_the_view_is_not_refused(inspect_wall, wall, told, boxes, found):
+    frames = [wall().seen_from()]
+    [asset] = inspect_wall(frames, [told(boxes(*found, refusal="This is no cabinet."))]).assets
+    assert (asset.status, causes(asset)) == ("not inspected", ["refused"])
+    with pytest.raises(stereo.InputError, match="The detector returned"):
+        inspect_wall(frames, [told(boxes(*found))])
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ class Backbone(nn.Module):
 
 
 class _SplitStem(nn.Module):
-    """Gives colour filters of its own. In shared ones, steps in depth drown a thin crack's faint line."""
+    """Gives colour filters of its own, so that noisy depth can't reach them. Thin cracks have scored better with it."""
 
     def __init__(self, channels: int, width: int, activation: str) -> None:
         super().__init__()

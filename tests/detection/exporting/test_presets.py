@@ -9,13 +9,14 @@ from detection.exporting.converting import to_onnx, to_openvino
 from detection.exporting.quantising import quantise
 from detection.models import save_model
 from detection.presets import configure
+from detection.training.pruning import prune
 from stereo.support.libraries import load_library
 
 
-def narrow(preset, channels):
+def narrow(preset, channels, **switches):
     """A network whose zero-initialised layers, such as sampling offsets, have been moved as training would."""
     torch.manual_seed(0)
-    network = Network(configure(preset, width=0.125, depth=0.1), 2, channels)
+    network = Network(configure(preset, **{"width": 0.125, "depth": 0.1} | switches), 2, channels)
     for parameter in network.parameters():
         parameter.data += 0.03 * torch.randn_like(parameter)
     card = ModelCard(preset=preset, class_names=("a", "b"), channels=channels, input_size=(96, 64), thresholds=(0, 0))
@@ -28,9 +29,21 @@ def narrow(preset, channels):
     [("yolov8n", 8, "openvino"), ("improved-n", 3, "onnx"), ("mdcaf-n", 8, "openvino"), ("mobile", 3, "onnx")],
 )
 def test_every_kind_of_layer_exports(tmp_path, preset, channels, format):
-    save_model(tmp_path / "model.safetensors", *narrow(preset, channels))
+    check_export(tmp_path, *narrow(preset, channels), format)
+
+
+@pytest.mark.parametrize(("preset", "format"), [("edge", "onnx"), ("yolov8n", "openvino")])
+def test_a_split_stem_is_pruned_and_exports(tmp_path, preset, format):
+    network, card = narrow(preset, 8, split_stem=True, width=0.5)
+    prune(network, 0.6)
+    assert [half.conv.weight.shape[:2] for half in network.backbone.stem[1].children()] == [(16, 3), (16, 5)]
+    check_export(tmp_path, network, card, format)
+
+
+def check_export(tmp_path, network, card, format):
+    save_model(tmp_path / "model.safetensors", network, card)
     assert export(tmp_path, tmp_path / "export", format=format).box_shift_px < 0.01
-    image = np.random.default_rng(0).integers(0, 256, (64, 96, channels), np.uint8)
+    image = np.random.default_rng(0).integers(0, 256, (64, 96, card.channels), np.uint8)
     runtime = "onnxruntime" if format == "onnx" else format
     seen, expected = Detector.load(tmp_path / "export", runtime=runtime)(image), Detector.load(tmp_path)(image)
     assert seen.scores[0] == pytest.approx(expected.scores[0], rel=1e-3)

@@ -1,5 +1,7 @@
 """Checks for the arrays that geometry takes."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -27,6 +29,18 @@ def as_vectors(values: ArrayLike, length: int, name: str) -> Floats:
     if array.shape[-1:] != (length,):
         raise InputError(f"{name} must have shape (..., {length}), not {array.shape}.")
     return array
+
+
+def is_mask(outline: NDArray[Any], image_size: tuple[int, int], name: str) -> bool:
+    """Tell a mask of a whole image from a polygon, and refuse what is neither."""
+    if outline.shape == image_size[::-1]:
+        return True
+    if outline.ndim == 2 and outline.shape[1] == 2 and np.isfinite(outline).all():
+        return False
+    raise InputError(
+        f"{name} must be a mask of shape {image_size[::-1]} or a polygon of finite (N, 2) points, "
+        f"but one has the shape {outline.shape}."
+    )
 
 
 def edges_to_centres(edges: ArrayLike) -> Floats:

@@ -1,13 +1,17 @@
 """Drawing batches in other processes, without ever waiting for one that won't come."""
 
+import gc
 import logging
 import sys
 import warnings
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import cv2
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
+from torch.utils.data._utils import signal_handling
 
 from detection.training.assigner import Targets
 
@@ -25,25 +29,44 @@ def _shared(batch: Batch) -> Batch:
     return batch
 
 
-def _start(batches: Dataset[Batch], steps: range, workers: int) -> Iterator[Batch]:
-    threads = cv2.getNumThreads()
+@contextmanager
+def _ready_to_fork() -> Iterator[None]:
+    threads, collects = cv2.getNumThreads(), gc.isenabled()
     cv2.setNumThreads(1)  # A forked process inherits the locks of OpenCV's threads, but not the threads.
+    gc.disable()  # Until each process has called `_disown_inherited`.
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "This DataLoader will create")
-            loader = DataLoader(
-                batches,
-                None,
-                sampler=steps,
-                num_workers=workers,
-                collate_fn=_shared,  # type: ignore[arg-type]
-                timeout=PATIENCE_S,
-                # Only forked processes share the cache of images. Others would each be sent a copy.
-                multiprocessing_context="fork" if sys.platform == "linux" else None,
-            )
-            return iter(loader)
+        yield
     finally:
         cv2.setNumThreads(threads)
+        if collects:
+            gc.enable()
+
+
+def _disown_inherited(_: int) -> None:
+    """Collecting the program's objects here would copy their memory, and close its cameras or delete its files."""
+    gc.freeze()
+    gc.enable()
+
+
+def _start(batches: Dataset[Batch], steps: range, workers: int) -> Iterator[Batch]:
+    with _ready_to_fork(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This DataLoader will create")
+        loader = DataLoader(
+            batches,
+            None,
+            sampler=steps,
+            num_workers=workers,
+            collate_fn=_shared,  # type: ignore[arg-type]
+            timeout=PATIENCE_S,
+            worker_init_fn=_disown_inherited,
+            # Only forked processes share the cache of images. Others would each be sent a copy.
+            multiprocessing_context="fork" if sys.platform == "linux" else None,
+        )
+        drawn: Any = iter(loader)
+    # PyTorch would raise a process's death from a signal handler, in the midst of a step. `feed` can catch a timeout.
+    signal_handling._remove_worker_pids(id(drawn))
+    drawn._worker_pids_set = False
+    return drawn
 
 
 def feed(batches: Dataset[Batch], steps: range, workers: int) -> Generator[Batch, None, None]:

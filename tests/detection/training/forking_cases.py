@@ -1,7 +1,9 @@
 """Run by test_feeding.py, in a process of its own."""
 
+import gc
 import multiprocessing
 import os
+import signal
 import sys
 import time
 
@@ -57,6 +59,38 @@ def test_batches_come_in_order_when_the_processes_fail(fault, patience_s, monkey
     assert [int(pixels[0]) for pixels, _ in feeding.feed(Numbered(fault), range(2, 9), 2)] == [*range(2, 9)]
     assert caplog.text.count("loader processes failed") == 1
     assert ("timed out" in caplog.text) == (patience_s < 1)
+
+
+def test_a_process_that_is_killed_during_a_step_does_not_end_the_run(monkeypatch, caplog):
+    monkeypatch.setattr(feeding, "PATIENCE_S", 0.5)
+
+    def die():
+        time.sleep(0.05)
+        signal.raise_signal(signal.SIGKILL)
+
+    steps = []
+    for pixels, _ in feeding.feed(Numbered(die), range(9), 2):
+        time.sleep(0.1)
+        steps.append(int(pixels[0]))
+    assert steps == [*range(9)]
+    assert caplog.text.count("loader processes failed") == 1
+
+
+def test_the_processes_never_finalise_what_belongs_to_the_program(tmp_path):
+    class Owner:
+        def __init__(self):
+            self.cycle, self.pid = self, os.getpid()
+
+        def __del__(self):
+            if os.getpid() != self.pid:
+                (tmp_path / "finalised").touch()
+
+    owner = Owner()
+    gc.collect()  # Now old, it waits for the next full collection.
+    del owner
+    assert len(list(feeding.feed(Numbered(gc.collect), range(9), 2))) == 9
+    assert not (tmp_path / "finalised").exists()
+    assert gc.isenabled()
 
 
 def test_a_fault_of_the_data_is_told_in_its_own_words(caplog):

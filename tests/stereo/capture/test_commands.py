@@ -1,6 +1,5 @@
 """`stereo capture`, `stereo devices`, and the options that commands share."""
 
-import inspect
 import json
 import os
 import signal
@@ -15,7 +14,6 @@ from stereo import Recording
 from stereo.capture import CameraSettings
 from stereo.cli import app
 from stereo.cli.camera_options import SETTING_OPTIONS, parse_settings
-from stereo.cli.interrupts import until_interrupted
 
 PAIR = ["--basler", "left=0815-0000", "--basler", "right=0815-0001", "--region", "64x48", "--max-skew", "60s"]
 
@@ -66,34 +64,9 @@ def test_ctrl_c_ends_a_continuous_capture_cleanly(tmp_path):
     assert (process.returncode, totals["frames"]) == (0, len(Recording(tmp_path)))
 
 
-def in_own_process(test):
+def test_readers_and_ctrl_c(run_in_own_process):
     """Signals reach only a main thread, and a stray one would end the worker that runs the suite."""
-
-    def run():
-        imports = "import signal\nfrom stereo.cli.interrupts import until_interrupted\n"
-        source = inspect.getsource(test).removeprefix("@in_own_process\n")
-        subprocess.run([sys.executable, "-c", f"{imports}{source}\n{test.__name__}()"], check=True)
-
-    return run
-
-
-@in_own_process
-def test_ctrl_c_lets_a_reader_finish_the_set_in_hand():
-    done, before = [], signal.getsignal(signal.SIGINT)
-    for number in until_interrupted(iter(range(9))):
-        if number == 2:
-            signal.raise_signal(signal.SIGINT)
-        done.append(number)
-    assert (done, signal.getsignal(signal.SIGINT)) == ([0, 1, 2], before)
-
-
-@in_own_process
-def test_an_abandoned_reader_leaves_a_later_handler_alone():
-    reader, before = until_interrupted(iter(range(9))), signal.getsignal(signal.SIGINT)
-    next(reader)
-    signal.signal(signal.SIGINT, print)
-    reader.close()
-    assert signal.signal(signal.SIGINT, before) is print
+    run_in_own_process("interrupt_cases.py")
 
 
 def test_devices_lists_what_to_type():

@@ -11,6 +11,7 @@ from stereo.cli import app
 from stereo.depth import match_with_confidence, read_depth
 from stereo.depth.paint_planes import infer_planes
 from stereo.formats.images import to_rgb8
+from stereo.mapping.keyframes import Keyframe
 
 Y, X = np.ogrid[:300, :460]
 WALL, PANEL, WIRE = 10, 30, 45
@@ -149,3 +150,8 @@ def test_the_command_writes_the_mask(tmp_path, monkeypatch, rig, cabinet_frames,
     np.testing.assert_array_equal(stereo.read_image(f"out/{written['key']}_inferred.png") > 0, expected.inferred)
     np.testing.assert_array_equal(read_depth(f"out/{written['key']}_depth.tiff"), expected.z_m)
     assert written["inferred"] == expected.inferred.mean() > 0.2
+
+
+def test_a_map_is_built_from_measured_depth_alone(measured):
+    guessed = replace(measured, matched=()).with_planes()
+    assert np.isnan(Keyframe.of(guessed).parallax_px).mean() > 0.4 > np.isnan(guessed.z_m).mean()

@@ -27,9 +27,8 @@ class DepthMap:
         image: What the camera saw.
         camera: A pinhole, with its place in the rig.
         baseline_m: To the second camera.
-        confidence: From 0, where unknown, to 1. It ranks matches, and isn't a probability.
-        reliability: Turns confidence into `probability` and `sigma_m`. None unless the built-in matcher matched one
-            pair at full size.
+        confidence: The probability that each disparity is within a pixel of the truth. 0 where none was measured.
+        reliability: Turns confidence into `sigma_m`. None unless the built-in matcher matched one pair at full size.
         pair: The rectified images of the first two cameras.
         matched: The rectified pairs that were matched: the reference camera with each of the others.
         range_m: The distances that were searched.
@@ -71,24 +70,14 @@ class DepthMap:
         return np.float32(self.camera.matrix[0, 0] * self.baseline_m) / self.z_m
 
     @cached_property
-    def probability(self) -> NDArray[np.float32]:
-        """The chance that each disparity is within a pixel of the truth. NaN where the confidence is 0."""
-        reliability, confidence = self._rated()
-        return reliability.probability(confidence)
-
-    @cached_property
     def sigma_m(self) -> NDArray[np.float32]:
         """What each depth's error from matching is within, 68 times in 100. NaN where the confidence is 0."""
-        reliability, confidence = self._rated()
-        return reliability.sigma_px(confidence) * self.z_m / self.disparity_px
-
-    def _rated(self) -> tuple[Reliability, NDArray[np.float32]]:
         if self.reliability is None or self.confidence is None:
             raise InputError(
                 "The errors of this depth map aren't known. They are for two cameras, matched at full size by the "
                 "built-in matcher. Use `confidence` to rank its depths."
             )
-        return self.reliability, self.confidence
+        return self.reliability.sigma_px(self.confidence) * self.z_m / self.disparity_px
 
     @cached_property
     def warped(self) -> Image:

@@ -102,6 +102,7 @@ class DepthEstimator:
             pair=rectified.pair,
             matched=rectified.to_match,
             range_m=(min(each.range_m[0] for each in depths), max(each.range_m[1] for each in depths)),
+            boxes=None if regions is None else np.vstack([regions, around]),
             key=rectified.key,
         )
 

@@ -1,33 +1,33 @@
-"""What a matcher's confidence says of its errors."""
+"""What a match's confidence, the probability of being within a pixel, says of the size of its error."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+_FULL_MERIT_LOG_ODDS = 6.0
+
 
 class Reliability(NamedTuple):
-    """At rising confidences, how a matcher's disparities compared with the truth."""
+    """At rising confidences, what 68% of a matcher's errors lay within."""
 
     confidences: tuple[float, ...]
-    shares_within_pixel: tuple[float, ...]
-    sigmas_px: tuple[float, ...]  # what 68% of the errors lay within
-
-    def probability(self, confidence: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Give the chance that each match is within a pixel of the truth. NaN where the confidence is 0."""
-        return self._at(confidence, self.shares_within_pixel)
+    sigmas_px: tuple[float, ...]
 
     def sigma_px(self, confidence: NDArray[np.float32]) -> NDArray[np.float32]:
         """Give what each match's error is within, 68 times in 100. NaN where the confidence is 0."""
-        return self._at(confidence, self.sigmas_px)
-
-    def _at(self, confidence: NDArray[np.float32], values: tuple[float, ...]) -> NDArray[np.float32]:
-        return np.where(confidence > 0, np.interp(confidence, self.confidences, values), np.nan).astype(np.float32)
+        sigmas_px = np.interp(confidence, self.confidences, self.sigmas_px)
+        return np.where(confidence > 0, sigmas_px, np.nan).astype(np.float32)
 
 
 SEMI_GLOBAL = Reliability(
-    confidences=(0.0, 0.125, 0.25, 0.45, 0.7, 0.9),
-    shares_within_pixel=(0.53, 0.68, 0.78, 0.88, 0.97, 0.995),
-    sigmas_px=(1.5, 1.0, 0.72, 0.5, 0.25, 0.16),
+    confidences=(0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.93, 0.97, 0.99, 1.0),
+    sigmas_px=(2.9, 1.85, 1.4, 1.0, 0.75, 0.56, 0.42, 0.31, 0.24, 0.17),
 )
 """That of both presets, read from `benchmarks/depth/reliability.py --split tuning`."""
+
+
+def merit(confidence: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Spread confidences evenly from 0, for a toss-up, to 1. Errors go on shrinking from 99% to 99.9%."""
+    doubt = np.clip(1 - confidence, np.float32(1e-4), np.float32(0.5))
+    return np.asarray(np.minimum(np.log(1 / doubt - 1) / np.float32(_FULL_MERIT_LOG_ODDS), 1), np.float32)

@@ -50,13 +50,9 @@ class Layer:
 
     @property
     def sigma_px(self) -> float:
-        """Of the level. On real surfaces, a match's error grows as its confidence falls."""
-        confidence = self.samples.confidence
-        return float(
-            np.hypot(
-                MATCH_SIGMA_PX * (confidence.sum() / (confidence @ confidence)) ** 1.5, self.scatter_px / np.sqrt(2)
-            )
-        )
+        """Of the level. On real surfaces, a match's error grows as its merit falls."""
+        merits = self.samples.merits
+        return float(np.hypot(MATCH_SIGMA_PX * (merits.sum() / (merits @ merits)) ** 1.5, self.scatter_px / np.sqrt(2)))
 
     @property
     def tolerance_px(self) -> float:
@@ -79,7 +75,7 @@ def fit_slope(samples: Samples, weights: Floats, centre: Floats, focal_px: float
     prior = np.eye(2) * (focal_px / _USUAL_TANGENT) ** 2
     if len(samples) < 2 * MIN_SAMPLES:
         return Slope(centre, np.zeros(2), np.diag(1 / prior.diagonal()))
-    offsets, weights = samples.pixels - centre, weights * samples.confidence
+    offsets, weights = samples.pixels - centre, weights * samples.merits
     tolerance_px, running = _tolerance_px(float(samples.disparity.mean())), np.cumsum(weights)
     triples = np.searchsorted(running, _TRIPLES * running[-1])
     slope = _best_trial(offsets, samples.disparity, weights, triples, tolerance_px, _MAX_TANGENT / focal_px)
@@ -95,7 +91,7 @@ def find_layers(samples: Samples, slope: Slope, weights: Floats) -> list[Layer]:
     """Peel samples into parallel planes, the best supported first."""
     if len(samples) < MIN_SAMPLES:
         return []
-    levels, weights = slope.levels(samples), weights * samples.confidence
+    levels, weights = slope.levels(samples), weights * samples.merits
     members, rows = _peel(levels, weights / weights.sum(), _tolerance_px(float(levels.mean())))
     return [Layer(samples[members == index], *row) for index, row in enumerate(rows.tolist()) if row[2] > 0]
 

@@ -57,7 +57,7 @@ def locate(
     boxes = box_rows(xyxy, "xyxy")
     if outlines is not None and len(outlines) != len(boxes):
         raise InputError(f"There are {len(boxes)} boxes but {len(outlines)} outlines. Give None for a box without one.")
-    places = []
+    depth, places = depth.measured(), []
     for index, box in enumerate(boxes):
         region = Region.of(box, None if outlines is None else outlines[index], depth.camera.image_size)
         try:

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stereo.geometry.arrays import Floats, edges_to_centres
-from stereo.support.errors import InputError
+from stereo.geometry.arrays import Floats, edges_to_centres, is_mask
 
 BLEED_PX = 4
 """Matching windows that reach this far past a region still see what is in it."""
@@ -39,16 +38,11 @@ class Region:
         if outline is None:
             return box
         outline = np.asarray(outline)
-        if outline.shape == image_size[::-1]:
+        if is_mask(outline, image_size, "An outline"):
             whole = (outline > 0.5).view(np.uint8)
             x, y, width, height = cv2.boundingRect(whole)
             mask = whole[y : y + height, x : x + width]
             return cls(np.array([x, y, x + width, y + height], float), mask.copy()) if width else box
-        if not (outline.ndim == 2 and outline.shape[1] == 2 and np.isfinite(outline).all()):
-            raise InputError(
-                f"An outline must be a mask of shape {image_size[::-1]} or a polygon of finite (N, 2) points, "
-                f"but one has the shape {outline.shape}."
-            )
         edges = outline.clip(0, image_size).astype(float)
         if len(edges) < 3 or not cv2.contourArea(edges.astype(np.float32)):
             return box

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth import DepthMap, RectifiedPair
+from stereo.depth.reliability import merit
 from stereo.formats.images import to_grey, to_uint8
 from stereo.geometry.arrays import Floats
 from stereo.support.compiling import kernel
 
-MIN_CONFIDENCE = 0.1
+MIN_MERIT = 0.1
 """Below this, matches on real walls are off by pixels."""
 # A pixel that has under half the contrast of another in its matching window took its depth from that one.
 _WINDOW = np.ones((9, 9), np.uint8)
@@ -27,20 +28,20 @@ _LEAST_CELL_PX = 3
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Disparities at (N, 2) pixels, with the matcher's confidence in each."""
+    """Disparities at (N, 2) pixels, with the `merit` of each match."""
 
     pixels: Floats
     disparity: Floats
-    confidence: Floats
+    merits: Floats
 
     def __len__(self) -> int:
         return len(self.disparity)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.pixels[index], self.disparity[index], self.confidence[index])
+        return type(self)(self.pixels[index], self.disparity[index], self.merits[index])
 
     def __add__(self, other: Self) -> Self:
-        pairs = (self.pixels, other.pixels), (self.disparity, other.disparity), (self.confidence, other.confidence)
+        pairs = (self.pixels, other.pixels), (self.disparity, other.disparity), (self.merits, other.merits)
         return type(self)(*map(np.concatenate, pairs))
 
     def thinned(self, count: int) -> Self:
@@ -63,8 +64,8 @@ class Patch:
         self.window, area = window, np.s_[window[1] : window[3], window[0] : window[2]]
         self._z_m = np.ascontiguousarray(depth.z_m[area])
         self._px_m = depth.camera.matrix[0, 0] * depth.baseline_m
-        confidence = np.ones_like(self._z_m) if depth.confidence is None else depth.confidence[area]
-        self._confidence = np.ascontiguousarray(confidence, np.float32)
+        merits = np.ones_like(self._z_m) if depth.confidence is None else merit(depth.confidence[area])
+        self._merits = np.ascontiguousarray(merits, np.float32)
         pairs = matched_pairs(depth)
         self.axes = {pair.rectification.axis for pair in pairs}
         if not pairs:  # Another sensor's depth is taken as it is.
@@ -80,7 +81,7 @@ class Patch:
         left, top, right, bottom = box - np.tile(self.window[:2], 2)
         cell_px = max(_LEAST_CELL_PX, round(np.sqrt((right - left) * (bottom - top) / cells)))
         area = np.s_[top:bottom, left:right]
-        layers = (layer[area] for layer in (self.along, self._strongest, self._z_m, self._confidence))
+        layers = (layer[area] for layer in (self.along, self._strongest, self._z_m, self._merits))
         rows = _best_in_cells(*map(np.ascontiguousarray, layers), cell_px)
         found = rows[rows[:, 3] > 0]
         return Samples(found[:, :2] + box[:2], self._px_m / found[:, 2], found[:, 3]), len(rows)
@@ -95,7 +96,7 @@ class Patch:
         y, x = np.nonzero(
             (self.along[rows] > contrast) & (self.along[rows] > _MIN_SHARE_OF_CONTRAST * self._strongest[rows])
         )
-        has_depth = self._confidence[rows][y, x] >= MIN_CONFIDENCE
+        has_depth = self._merits[rows][y, x] >= MIN_MERIT
         return np.column_stack([x, y * _LEAST_CELL_PX]) + self.window[:2].astype(float), has_depth
 
     @cached_property
@@ -108,21 +109,21 @@ def _best_in_cells(
     contrast: NDArray[np.uint8],
     strongest: NDArray[np.uint8],
     z_m: NDArray[np.float32],
-    confidence: NDArray[np.float32],
+    merits: NDArray[np.float32],
     cell_px: int,
 ) -> Floats:
-    """Give x, y, depth and confidence for each cell. The confidence is 0 where it has no texture with a depth."""
+    """Give x, y, depth and merit for each cell. The merit is 0 where it has no texture with a depth."""
     height, width = contrast.shape
     columns = -(-width // cell_px)
     found = np.zeros((columns * -(-height // cell_px), 4))
-    merits = np.zeros(len(found), np.float32)
+    best = np.zeros(len(found), np.float32)
     for y in range(height):
         first = y // cell_px * columns
         for x in range(width):
-            trusted = confidence[y, x] >= MIN_CONFIDENCE and z_m[y, x] > 0
+            trusted = merits[y, x] >= MIN_MERIT and z_m[y, x] > 0
             if trusted and contrast[y, x] > _MIN_SHARE_OF_CONTRAST * strongest[y, x]:
-                cell, merit = first + x // cell_px, contrast[y, x] * confidence[y, x]
-                if merit > merits[cell]:
-                    merits[cell] = merit
-                    found[cell, 0], found[cell, 1], found[cell, 2], found[cell, 3] = x, y, z_m[y, x], confidence[y, x]
+                cell, worth = first + x // cell_px, contrast[y, x] * merits[y, x]
+                if worth > best[cell]:
+                    best[cell] = worth
+                    found[cell, 0], found[cell, 1], found[cell, 2], found[cell, 3] = x, y, z_m[y, x], merits[y, x]
     return found

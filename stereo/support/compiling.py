@@ -41,6 +41,8 @@ def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable], Any]:
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 """Rounds as NumPy does, so its result is the same on every processor."""
+uncounted_kernel = njit(cache=True, nogil=True, error_model="numpy", **UNCOUNTED)
+"""A `kernel` that is `UNCOUNTED`."""
 fused_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 """May round a product and a sum as one."""
 fast_math_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_LIBERTIES)

@@ -26,8 +26,8 @@ from stereo.depth.matching.simd import (
     store,
     where,
 )
-from stereo.depth.matching.tiles import BORDER, aligned_empty, even_rows
-from stereo.support.compiling import inlined, kernel
+from stereo.depth.matching.tiles import BORDER, aligned_empty
+from stereo.support.compiling import inlined, uncounted_kernel
 
 _UNSEEN_COST = 10
 _SUPPORT_BYTES = 64 << 20
@@ -48,13 +48,12 @@ class _Block(NamedTuple):
 
 
 def find_winners(
-    own: Bytes, other: Bytes, grey: Grey, search: Search, shortlist: Shortlist, penalties: Penalties
+    own: Bytes, other: Bytes, guide: Grey, search: Search, shortlist: Shortlist, penalties: Penalties
 ) -> Winners:
-    """Match features that hold every `search.stride`-th row of a tile. `grey` is the tile of the first."""
+    """Match features that hold every `search.stride`-th row of a tile. `guide` has those of the first's image."""
     groups, columns, levels = len(own), search.columns, search.levels
     shape = columns, groups * LANES
-    winners = Winners(np.empty(shape, np.uint16), np.empty(shape, np.uint8))
-    guide = even_rows(grey[search.first_column :: search.stride], search.stride)
+    winners = Winners(np.empty(shape, np.uint16), np.empty(shape, np.uint8), np.empty(shape, np.uint8))
 
     blocks = -(-columns // max(_SUPPORT_BYTES // (search.stride * groups * levels * LANES), 2 * _RUN_UP_COLUMNS))
     width = -(-columns // blocks)
@@ -81,7 +80,7 @@ def _fresh_paths(columns: int, groups: int, levels: int, penalties: Penalties) -
     return paths
 
 
-@kernel
+@uncounted_kernel
 def _sweep(
     own: Bytes,
     other: Bytes,
@@ -114,8 +113,8 @@ def _sweep(
             held = block.support[x - block.start, group] if x < block.stop else totals
             if count:
                 _compare(own[group, column], other[group], column, search, levels, count, penalties, costs, held)
-                border = BORDER // search.stride
-                jumps = _jump_costs(guide, x + border, y + border, direction, penalties)
+                top = y + BORDER // search.stride
+                jumps = _jump_costs(guide, column + BORDER, top, direction * search.stride, penalties)
                 before, after = (held, totals) if returning else (costs, held)
                 _advance(paths, places, jumps, penalties.step, levels, count, costs, before, after)
             if returning:
@@ -175,11 +174,11 @@ def _jump_cost(guide: Grey, x: int, y: int, dx: int, dy: int, penalties: Penalti
 
 
 @inlined
-def _jump_costs(guide: Grey, x: int, y: int, direction: int, penalties: Penalties) -> tuple[Vector, ...]:
+def _jump_costs(guide: Grey, x: int, y: int, dx: int, penalties: Penalties) -> tuple[Vector, ...]:
     return (
-        _jump_cost(guide, x, y, direction, 0, penalties),
-        _jump_cost(guide, x, y, direction, -penalties.rise, penalties),
-        _jump_cost(guide, x, y, direction, penalties.fall, penalties),
+        _jump_cost(guide, x, y, dx, 0, penalties),
+        _jump_cost(guide, x, y, dx, -penalties.rise, penalties),
+        _jump_cost(guide, x, y, dx, penalties.fall, penalties),
     )
 
 
@@ -253,3 +252,4 @@ def _choose(
     steps = (cast(best, np.float32) + (down - up) / max(max(down, up) * 2, 1)) * STEPS + 0.5
     store(winners.steps, (x, y), where(seen & (best > 0) & (best < last), cast(max(steps, 0), np.uint16), 0))
     store(winners.lead, (x, y), rival - least)
+    store(winners.cost, (x, y), least)

@@ -1,5 +1,7 @@
 """Measuring and undoing the fraction of a row by which real rectified images still miss each other."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,7 +10,7 @@ from stereo.depth.matching.search import STEPS, Search, Winners
 from stereo.depth.matching.simd import LANES, cast, distance, full, load, store
 from stereo.depth.matching.tiles import BORDER
 from stereo.geometry.arrays import Floats
-from stereo.support.compiling import kernel
+from stereo.support.compiling import inlined, kernel
 
 _MAX_ROWS = 2
 _PATCHES = 250
@@ -30,9 +32,9 @@ def align_rows(left: Grey, right: Grey, winners: Winners, search: Search) -> Gre
 
     across, down = (np.vander(np.linspace(-1, 1, side), 3, increasing=True) for side in right.shape)
     terms = (across[other_x, :, None] * down[own_y, None, :2]).reshape(-1, 6)
-    own, aligned, field = _patches(left, own_x, own_y), right, np.zeros(6)
+    places, aligned, field = np.column_stack([own_x, other_x, own_y]), right, np.zeros(6)
     for _ in range(_ROUNDS):
-        shifts, weights = _vertical_shifts(own, _patches(aligned, other_x, own_y))
+        shifts, weights = _vertical_shifts(left, aligned, places)
         change = _robust_fit(terms, shifts, weights)
         if np.abs(terms @ change).max(initial=0) < _NEGLIGIBLE_ROWS:
             break
@@ -53,27 +55,39 @@ def _strongest(winners: Winners) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return column * cell + x, row * cell + y
 
 
-def _patches(grey: Grey, x: NDArray[np.intp], y: NDArray[np.intp]) -> NDArray[np.float32]:
-    windows = np.lib.stride_tricks.sliding_window_view(grey, (2 * _PATCH_RADIUS + 1,) * 2)
-    patches = windows[x - _PATCH_RADIUS, y - _PATCH_RADIUS] * np.float32(1 / GREY_LEVEL)
-    return np.asarray(patches - patches.mean(axis=(1, 2), keepdims=True))
+@kernel
+def _patch_moments(left: Grey, right: Grey, places: NDArray[np.intp]) -> Floats:
+    """For the patches at each (left x, right x, y), sum the products of their two slopes and their difference."""
+    moments = np.empty((len(places), 3, 3))
+    for patch in range(len(places)):
+        own_x, other_x, middle = places[patch, 0], places[patch, 1], places[patch, 2]
+        xx = xy = yy = xd = yd = dd = sum_x = sum_y = sum_d = 0
+        for dx in range(-_PATCH_RADIUS, _PATCH_RADIUS):
+            for y in range(middle - _PATCH_RADIUS, middle + _PATCH_RADIUS):
+                own, other = _square(left, own_x + dx, y), _square(right, other_x + dx, y)
+                by_x, by_y, difference = own[0] + other[0], own[1] + other[1], own[2] - other[2]
+                xx, xy, yy = xx + by_x * by_x, xy + by_x * by_y, yy + by_y * by_y
+                xd, yd, dd = xd + by_x * difference, yd + by_y * difference, dd + difference * difference
+                sum_x, sum_y, sum_d = sum_x + by_x, sum_y + by_y, sum_d + difference
+        # The mean difference is one of brightness.
+        mean = sum_d / (2 * _PATCH_RADIUS) ** 2
+        across, down, miss = xd - mean * sum_x, yd - mean * sum_y, dd - mean * sum_d
+        for index, total in enumerate((xx * 1.0, xy * 1.0, across, xy * 1.0, yy * 1.0, down, across, down, miss)):
+            moments[patch, index // 3, index % 3] = total / (4 * GREY_LEVEL) ** 2
+    return moments
 
 
-def _vertical_shifts(own: NDArray[np.float32], other: NDArray[np.float32]) -> tuple[Floats, Floats]:
+@inlined
+def _square(grey: Grey, x: int, y: int) -> tuple[Any, Any, Any]:
+    """Give twice the slopes of 2x2 pixels along x and y, and their sum."""
+    first, below = np.intp(grey[x, y]), np.intp(grey[x, y + 1])
+    beside, last = np.intp(grey[x + 1, y]), np.intp(grey[x + 1, y + 1])
+    return beside + last - first - below, below + last - first - beside, first + below + beside + last
+
+
+def _vertical_shifts(left: Grey, right: Grey, places: NDArray[np.intp]) -> tuple[Floats, Floats]:
     """Solve each patch's shift in both directions, and give the vertical part with the inverse of its variance."""
-    both, difference = (own + other) / 4, (own - other) / 4
-    paired_x, paired_y, paired_difference = (
-        both[:, 1:] + both[:, :-1],
-        both[..., 1:] + both[..., :-1],
-        difference[:, 1:] + difference[:, :-1],
-    )
-    columns = (
-        np.diff(paired_y, axis=1),
-        np.diff(paired_x, axis=2),
-        paired_difference[..., 1:] + paired_difference[..., :-1],
-    )
-    design = np.stack(columns, axis=1).reshape(len(own), 3, (2 * _PATCH_RADIUS) ** 2)
-    moments = (design @ design.mT).astype(np.float64) + 0.1 * np.eye(3)
+    moments = _patch_moments(left, right, places) + 0.1 * np.eye(3)
     # Eliminate the horizontal shift: a straight edge can't tell the two apart.
     moments = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:] / moments[:, :1, :1]
     information = moments[:, 0, 0]

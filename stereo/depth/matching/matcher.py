@@ -13,10 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stereo.depth.checks import check_boxes, check_matchable
+from stereo.depth.matching import trust
 from stereo.depth.matching.features import GREY_LEVEL, Bytes
-from stereo.depth.matching.pipeline import Job, count_repeating, match_tile
+from stereo.depth.matching.network import load_network
+from stereo.depth.matching.pipeline import count_repeating, match_tile
 from stereo.depth.matching.presets import find_preset
-from stereo.depth.matching.tiles import Tile, plan_tiles, whole_pixels
+from stereo.depth.matching.rating import Rated
+from stereo.depth.matching.tiles import BORDER, Tile, plan_tiles, whole_pixels
+from stereo.depth.matching.views import Pair
 from stereo.formats.images import Image
 from stereo.support.errors import InputError
 from stereo.support.threads import DEFAULT_THREADS
@@ -26,6 +30,7 @@ MAX_LEVELS = 2000
 _SURVEY_WIDTH = 400
 _MIN_OVERLAP = 0.25  # of the width, for the nearest surface that a survey looks for
 _SURVEY_MARGIN = 0.2
+_SURVEY_SURE = 0.6
 # A survey gets no depth from a repeating pattern. Were the pattern nearer than the range, one of its ghosts would be
 # the only answer left. So where patterns cover this share of the view, the range reaches to half the distance.
 _NOTABLE_REPEATS = 0.02
@@ -37,7 +42,7 @@ class Matches:
 
     Attributes:
         disparity_px: Its x less that of its match in the right image; NaN where unknown.
-        confidence: From 0, where unknown, to 1. It ranks matches, and isn't a probability.
+        confidence: The probability that the disparity is within a pixel of the truth; 0 where unknown.
         searched: The least and the greatest disparity searched.
     """
 
@@ -107,24 +112,39 @@ def match_with_confidence(
             "Narrow the range, or use smaller images."
         )
 
-    result = Matches(
-        np.full((height, width), np.nan, np.float32), np.zeros((height, width), np.float32), (least, greatest)
-    )
-    job = Job((left, right), _gains(left, right), masks, range(least - 1, greatest + 2), settings)
+    tiles = plan_tiles((width, height), regions) if least <= greatest else []
+    result = Matches(np.empty((height, width), np.float32), np.zeros((height, width), np.float32), (least, greatest))
+    if regions is not None or not tiles:
+        result.disparity_px.fill(np.nan)
+    pair = Pair((left, right), _gains(left, right), masks, range(least - 1, greatest + 2))
+    networks = [load_network(name) for name in settings.networks]
 
     def fill_in(tile: Tile) -> None:
-        if found := match_tile(job, tile):
-            kept = np.s_[tile.kept_rows.start : tile.kept_rows.stop, tile.kept_columns.start : tile.kept_columns.stop]
-            cv2.transpose(found[0], result.disparity_px[kept])
-            np.multiply(cv2.transpose(found[1]), np.float32(1 / 255), out=result.confidence[kept])
-            if regions is not None:
-                corner = [tile.kept_columns.start, tile.kept_rows.start]
-                keep_boxes(regions - np.tile(corner, 2), result.disparity_px[kept], result.confidence[kept])
+        kept = np.s_[tile.kept_rows.start : tile.kept_rows.stop, tile.kept_columns.start : tile.kept_columns.stop]
+        if (found := match_tile(pair, tile, settings.every_pixel, networks)) is None:
+            result.disparity_px[kept] = np.nan
+            return
+        rated, view, repeating = found
+        trust.keep_trusted(rated, view.own_greys, repeating)
+        _write(rated, tile, pair.disparities.start, result)
+        if regions is not None:
+            corner = [tile.kept_columns.start, tile.kept_rows.start]
+            keep_boxes(regions - np.tile(corner, 2), result.disparity_px[kept], result.confidence[kept])
 
-    tiles = plan_tiles((width, height), regions) if least <= greatest else []
     workers = threads or DEFAULT_THREADS
     list((_pool(workers, os.getpid()).map if min(workers, len(tiles)) > 1 else map)(fill_in, tiles))
     return result
+
+
+def _write(rated: Rated, tile: Tile, first_disparity: int, result: Matches) -> None:
+    left = tile.kept_columns.start - tile.columns.start + BORDER
+    for rows in (tile.kept_rows[::2], tile.kept_rows[1::2]):
+        top, parity = divmod(rows.start - tile.rows.start + BORDER, 2)
+        kept = np.s_[parity, left : left + len(tile.kept_columns), top : top + len(rows)]
+        if rows:
+            parts = cv2.transpose(rated.steps[kept]), cv2.transpose(rated.grades[kept])
+            at = tile.kept_columns.start, rows.start
+            trust.write_rows(*parts, first_disparity, at, result.disparity_px, result.confidence)
 
 
 @cache
@@ -142,10 +162,11 @@ def _check_pair(left: Image, right: Image) -> None:
         )
 
 
-def _checked_masks(valid: tuple[NDArray[Any], NDArray[Any]] | None, shape: tuple[int, int]) -> tuple[Bytes, Bytes]:
+def _checked_masks(
+    valid: tuple[NDArray[Any], NDArray[Any]] | None, shape: tuple[int, int]
+) -> tuple[Bytes, Bytes] | None:
     if valid is None:
-        everywhere = np.ones(shape, np.uint8)
-        return everywhere, everywhere
+        return None
     if [np.shape(mask) for mask in valid] != [shape] * 2:
         raise InputError(f"valid must be two masks of shape {shape}.")
     return np.asarray(valid[0], bool).view(np.uint8), np.asarray(valid[1], bool).view(np.uint8)
@@ -157,7 +178,7 @@ def _gains(*images: Image) -> tuple[int, ...]:
     return tuple(GREY_LEVEL if image.dtype == np.uint8 else 65535 // max(brightest, 255) for image in images)
 
 
-def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -> tuple[int, int]:
+def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes] | None) -> tuple[int, int]:
     """Match a small copy of the pair at every disparity from `least` up, and give the range found, with a margin."""
     height, width = left.shape[:2]
     shrink = min(math.ceil(width / _SURVEY_WIDTH), height)
@@ -166,24 +187,16 @@ def _survey(left: Image, right: Image, least: int, masks: tuple[Bytes, Bytes]) -
         cv2.resize(image[: size[1] * shrink, : size[0] * shrink], size, interpolation=cv2.INTER_AREA)
         for image in (left, right)
     ]
-    valid = [np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), np.uint8) for mask in masks]
+    valid: Any = masks and tuple(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST) for mask in masks)
     greatest = max(min(int((1 - _MIN_OVERLAP) * width), max(least, -width) + (MAX_LEVELS - 2) * shrink), least)
-    found = match_with_confidence(
-        small[0], small[1], least // shrink, greatest // shrink, valid=(valid[0], valid[1]), threads=1
-    )
-    sure = found.disparity_px[found.confidence > 0.25] * shrink - least
+    found = match_with_confidence(small[0], small[1], least // shrink, greatest // shrink, valid=valid, threads=1)
+    sure = found.disparity_px[found.confidence > _SURVEY_SURE] * shrink - least
     if not sure.size:
         return least, min(greatest, least + MAX_LEVELS - 1)
     low = least + max(math.floor((1 - _SURVEY_MARGIN) * sure.min()) - 4 * shrink, 0)
     span = math.ceil((1 + _SURVEY_MARGIN) * sure.max()) + 4 * shrink
-    job = Job(
-        (small[0], small[1]),
-        _gains(*small),
-        (valid[0], valid[1]),
-        range(found.searched[0] - 1, found.searched[1] + 2),
-        find_preset("fast"),
-    )
-    if sum(count_repeating(job, tile) for tile in plan_tiles(size, None)) > _NOTABLE_REPEATS * math.prod(size):
+    pair = Pair((small[0], small[1]), _gains(*small), valid, range(found.searched[0] - 1, found.searched[1] + 2))
+    if sum(count_repeating(pair, tile) for tile in plan_tiles(size, None)) > _NOTABLE_REPEATS * math.prod(size):
         span *= 2
     return low, min(least + span, low + MAX_LEVELS - 1)
 

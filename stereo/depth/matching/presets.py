@@ -1,4 +1,7 @@
-"""The matcher's settings. They were chosen on the tuning scenes that benchmarks/depth names."""
+"""The matcher's settings. They were chosen on the tuning scenes that benchmarks/depth names.
+
+The networks know the searches as they are, so train them again after changing one.
+"""
 
 from typing import NamedTuple
 
@@ -17,41 +20,32 @@ class Penalties(NamedTuple):
     fall: int  # and of the falling one
 
 
-class Preset(NamedTuple):
-    stride: int  # 2 smooths costs over every other row and column, still at every level
+class Costs(NamedTuple):
     penalties: Penalties
     centre_blur: int  # the sixteenths of a census's centre that come from its four neighbours
     dead_band: int  # in 256ths of a grey level: smaller differences give a fixed census bit
-    margin_levels: int  # a later search tries the levels that the first found nearby, and this many on each side
-    mutual_levels: float  # how far the two views' choices may differ
-    smooth_edges: bool  # find the edges that cheapen jumps in a blurred image
-    align_rows: bool
-    vote: bool
+
+
+EVERY_OTHER_PIXEL = Costs(
+    Penalties(step=5, jump=47, edge_jump=8, halving_edge=6.0, slope_limit=1, rise=1, fall=1),
+    centre_blur=8,
+    dead_band=50,
+)
+EVERY_PIXEL = Costs(
+    Penalties(step=8, jump=80, edge_jump=10, halving_edge=4.0, slope_limit=4, rise=2, fall=3),
+    centre_blur=3,
+    dead_band=90,
+)
+
+
+class Preset(NamedTuple):
+    every_pixel: bool  # after a search of every other row and column
+    networks: tuple[str, ...]
 
 
 PRESETS = {
-    "fast": Preset(
-        stride=2,
-        penalties=Penalties(step=5, jump=47, edge_jump=8, halving_edge=6.0, slope_limit=1, rise=1, fall=1),
-        centre_blur=8,
-        dead_band=50,
-        margin_levels=4,
-        mutual_levels=2.25,
-        smooth_edges=False,
-        align_rows=False,
-        vote=False,
-    ),
-    "accurate": Preset(
-        stride=1,
-        penalties=Penalties(step=8, jump=80, edge_jump=10, halving_edge=4.0, slope_limit=4, rise=2, fall=3),
-        centre_blur=3,
-        dead_band=90,
-        margin_levels=6,
-        mutual_levels=2.5,
-        smooth_edges=True,
-        align_rows=True,
-        vote=True,
-    ),
+    "fast": Preset(every_pixel=False, networks=("fast",)),
+    "accurate": Preset(every_pixel=True, networks=("accurate", "accurate-voted")),
 }
 
 

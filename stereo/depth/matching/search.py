@@ -34,3 +34,4 @@ class Winners(NamedTuple):
 
     steps: Steps
     lead: Bytes  # over the best level that isn't next to it, after smoothing
+    cost: Bytes  # of the best level, after smoothing

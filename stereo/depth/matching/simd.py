@@ -125,7 +125,7 @@ for _function, _symbol in {operator.lt: "<", operator.le: "<=", operator.gt: ">"
     _overload(_function, _comparison(_symbol), gives_mask=True)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: int = LANES) -> Any:
     """Point at the lanes that start at `array[index]`. With NUMBA_BOUNDSCHECK=1, check the first and the last."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
@@ -133,7 +133,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.cast(builder, value, given, types.intp)
         for value, given in zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     ]
-    last = [*index[:-1], builder.add(index[-1], cgutils.intp_t(LANES - 1))]
+    last = [*index[:-1], builder.add(index[-1], cgutils.intp_t(lanes - 1))]
     _, first = (
         cgutils.get_item_pointer(context, builder, array_type, array, at, boundscheck=context.enable_boundscheck)
         for at in (last, index)
@@ -245,3 +245,28 @@ def average(_: Any, first: Any, second: Any) -> Any:
         return builder.trunc(builder.lshr(total, one), values[0].type)
 
     return first(first, first), emit
+
+
+@intrinsic
+def high_product(_: Any, first: Any, second: Any) -> Any:
+    """Give the upper 16 bits of the products of int16 lanes, which is one instruction on x86."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = _llvm_type(types.int32)
+        product = builder.mul(*(builder.sext(value, wide) for value in values))
+        return builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * LANES)), values[0].type)
+
+    return first(first, first), emit
+
+
+@intrinsic
+def alternate(_: Any, array: Any, index: Any) -> Any:
+    """Fill the lanes with the 16-bit `array[index]` and the value after it, in turn."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, values, 2), cgutils.int32_t.as_pointer())
+        pairs = ir.VectorType(cgutils.int32_t, LANES // 2)
+        first = builder.insert_element(pairs(ir.Undefined), builder.load(address, align=2), cgutils.int32_t(0))
+        return builder.bitcast(builder.shuffle_vector(first, first, pairs(None)), _llvm_type(array.dtype))
+
+    return _VectorType(array.dtype)(array, index), emit

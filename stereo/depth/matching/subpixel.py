@@ -2,6 +2,7 @@
 
 Fractions read from smoothed costs lean towards whole pixels. So the disparities are first evened out along each
 surface, the right image is warped by them, and the shift that remains in each window is solved by least squares.
+Windows are far larger than a pixel, so there is one for each block of 2x2, and pairs of rows are averaged first.
 """
 
 from typing import NamedTuple
@@ -10,20 +11,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
+from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey, near
 from stereo.depth.matching.search import STEP_BITS, STEPS, SURFACE_STEPS, Steps
-from stereo.depth.matching.simd import LANES, Vector, cast, distance, full, load, store, where
-from stereo.depth.matching.thin import find_overlooked
-from stereo.depth.matching.tiles import BORDER
+from stereo.depth.matching.simd import LANES, Vector, average, cast, distance, full, load, store, where
+from stereo.depth.matching.tiles import BORDER, HALF_BORDER
 from stereo.support.compiling import inlined, kernel
 
-_EVEN_RADIUS = 3
-_RADIUS = 4
+_EVEN_RADIUS = 2
+_RADIUS = 2  # in blocks
 _SIDE = 2 * _RADIUS + 1
+_SAMPLES = 2 * _SIDE**2
 # Dropping these bits of the images lets a window's sums be exact in 32 bits.
 _DROPPED_BITS = 4
 # About the summed squared slope of faint noise. It damps the correction where there is little texture.
-_DAMPING = _SIDE**2 * 8.0**2
+_DAMPING = _SAMPLES * 8.0**2
 _MAX_CORRECTION_PX = 0.75
 _COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED, _SLOPE_SHORTFALL = range(7)
 _TERMS = 7
@@ -32,45 +33,62 @@ _NOTABLE_OFFSET = 8 * GREY_LEVEL
 
 
 class Refined(NamedTuple):
-    """A tile's matches, with no border."""
+    """A tile's matches, with a border, for the first pixel of each block."""
 
-    disparity: NDArray[np.float32]  # NaN if unknown
-    agreement: Bytes  # from 0 to 255, the correlation of the two images' slopes in a small window
-    overlooked: Bytes  # 255 on thin things that took the depth around them
+    steps: Steps
+    agreement: Bytes  # from 0 to 255, the correlation of the two images' slopes in the window
+    offset: NDArray[np.int16]  # by how much the right image is brighter in the window, in 16ths of a grey level
+    left: Grey  # for every column
+    warped: Grey  # the right image on it
 
 
-def refine(
-    steps: Steps, left: Grey, right: Grey, right_valid: Bytes, first_column: int, first_disparity: int
-) -> Refined:
-    """Refine a tile whose columns start at `first_column` of `right`."""
-    # Averaging down the columns calms noise, and costs no sharpness along the rows.
-    left, right = (np.asarray(cv2.blur(grey, (3, 1)), np.uint16) for grey in (left, right))
-    along_rows, evened, warped = (np.zeros(steps.shape, np.uint16) for _ in range(3))
+def refine(steps: Steps, mutual: Bytes, left: Grey, right: Grey, right_valid: Bytes, shift: int) -> Refined:
+    """Refine the levels of a tile's blocks, by the images where they are `mutual`.
+
+    Args:
+        left: The tile's own columns, parted by `by_parity` as `right` is.
+        right_valid: For the even rows.
+        shift: The column of `right` that level 0 of the first column points at.
+    """
+    along_rows, evened = (np.zeros(steps.shape, np.uint16) for _ in range(2))
     _even_out(steps, 1, 0, along_rows)
     _even_out(along_rows, 0, 1, evened)
-    _warp(evened, right, right_valid, first_column - first_disparity, warped)
-    _match_contrast(warped, left, evened)
-    shape = [side - 2 * BORDER for side in steps.shape]
-    disparity, agreement = np.empty(shape, np.float32), np.empty(shape, np.uint8)
-    _correct(
-        evened,
-        left,
-        warped,
-        first_disparity,
-        np.zeros((_TERMS, steps.shape[1]), np.int32),
-        disparity,
-        agreement,
-    )
-    return Refined(disparity, agreement, find_overlooked(evened, left, warped, agreement))
+    left, right = _calm(left), _calm(right)
+    warped = np.zeros(left.shape, np.uint16)
+    _warp(evened, right, right_valid, shift, warped)
+    usable = mutual & (evened > 0)
+    _match_contrast(warped, left, usable)
+    refined = Refined(evened, np.zeros(steps.shape, np.uint8), np.zeros(steps.shape, np.int16), left, warped)
+    _correct(usable, np.zeros((_SIDE + 1, _TERMS, steps.shape[1]), np.int32), refined)
+    return refined
 
 
-def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
+@inlined
+def miss_at(refined: Refined, x: int, y: int) -> Vector:
+    """Give by how many 16ths of a grey level pixels differ from their matches, beyond what those around do."""
+    miss = _sample(refined.warped, x, y) - _sample(refined.left, x, y) - load(refined.offset, (x // 2, y))
+    return cast(max(miss, miss * -1), np.uint16)
+
+
+def _calm(greys: Grey) -> Grey:
+    """Average each even row with those beside it, which calms noise and costs no sharpness along the rows."""
+    calmed = np.zeros(greys.shape[1:], np.uint16)
+    _average_rows(greys, calmed)
+    return calmed
+
+
+@kernel
+def _average_rows(greys: Grey, calmed: Grey) -> None:
+    for x in range(len(calmed)):
+        for y in range(HALF_BORDER, calmed.shape[1] - HALF_BORDER, LANES):
+            store(calmed, (x, y), average(near(greys, x, y, 0), average(near(greys, x, y, -1), near(greys, x, y, 1))))
+
+
+def _match_contrast(warped: Grey, left: Grey, usable: Bytes) -> None:
     """Give the warped image the exposure of the left one, in place."""
-    sample = np.s_[::7, ::7]
-    known = (steps[sample] > 0).view(np.uint8)
-    (mean, spread), (own_mean, own_spread) = (
-        np.ravel(cv2.meanStdDev(grey[sample], mask=known)) for grey in (left, warped)
-    )
+    samples = [grey[::14, ::4] for grey in (left, warped)]
+    known = usable[::7, ::4][: len(samples[0])]
+    (mean, spread), (own_mean, own_spread) = (np.ravel(cv2.meanStdDev(sample, mask=known)) for sample in samples)
     gain = (spread + GREY_LEVEL) / (own_spread + GREY_LEVEL)
     if max(gain, 1 / gain) > _NOTABLE_CONTRAST_RATIO or abs(mean - own_mean) > _NOTABLE_OFFSET:
         cv2.addWeighted(warped, float(gain), warped, 0, float(mean - gain * own_mean), warped)
@@ -79,8 +97,8 @@ def _match_contrast(warped: Grey, left: Grey, steps: Steps) -> None:
 @kernel
 def _even_out(steps: Steps, dx: int, dy: int, evened: Steps) -> None:
     """Average along one axis, over opposite neighbours that both lie on the pixel's surface, so a slope stays true."""
-    for x in range(BORDER, len(steps) - BORDER):
-        for y in range(BORDER, steps.shape[1] - BORDER, LANES):
+    for x in range(HALF_BORDER, len(steps) - HALF_BORDER):
+        for y in range(HALF_BORDER, steps.shape[1] - HALF_BORDER, LANES):
             own, pull = load(steps, (x, y)), full(0, np.int16)
             for away in range(1, _EVEN_RADIUS + 1):
                 before, after = load(steps, (x - away * dx, y - away * dy)), load(steps, (x + away * dx, y + away * dy))
@@ -95,20 +113,23 @@ def _even_out(steps: Steps, dx: int, dy: int, evened: Steps) -> None:
 def _warp(steps: Steps, right: Grey, right_valid: Bytes, shift: int, warped: Grey) -> None:
     """Read the right image at each match, and forget a match that lands outside its valid part."""
     rows, last = np.uintp(steps.shape[1]), (len(right) - 2) * STEPS
-    greys, valid = right.ravel(), right_valid.ravel()
-    for x in range(BORDER, len(steps) - BORDER):
-        own, out, origin = steps[x], warped[x], (x + shift) * STEPS
-        for y in range(np.uintp(BORDER), rows - np.uintp(BORDER)):
-            level = own[y]
-            place = min(max(origin - level, 0), last)
+    greys, valid, levels = right.ravel(), right_valid.ravel(), np.empty(steps.shape[1], np.uint16)
+    for x in range(BORDER, 2 * (len(steps) - HALF_BORDER)):
+        for y in range(HALF_BORDER, steps.shape[1] - HALF_BORDER, LANES):
+            own, beside = load(steps, (x // 2, y)), load(steps, ((x + 1) // 2, y))
+            store(levels, (y,), where(distance(own, beside) <= SURFACE_STEPS, average(own, beside), own))
+        block, out, origin = steps[x // 2], warped[x], (x + shift) * STEPS
+        for y in range(np.uintp(HALF_BORDER), rows - np.uintp(HALF_BORDER)):
+            place = min(max(origin - levels[y], 0), last)
             before, share = np.uintp(place >> STEP_BITS) * rows + y, place & (STEPS - 1)
-            grey, seen = np.intp(greys[before]), valid[before] > 0
-            out[y], own[y] = grey + ((greys[before + rows] - grey) * share >> STEP_BITS), level * seen
+            grey = np.intp(greys[before])
+            out[y] = grey + ((greys[before + rows] - grey) * share >> STEP_BITS)
+            if not valid[before] and x % 2 == 0:
+                block[y] = 0
 
 
 @inlined
-def _column_terms(steps: Steps, left: Grey, warped: Grey, x: int, y: int) -> tuple[Vector, ...]:
-    known = min(load(steps, (x, y)), min(load(steps, (x - 1, y)), load(steps, (x + 1, y)))) > 0
+def _column_terms(left: Grey, warped: Grey, known: Vector, x: int, y: int) -> tuple[Vector, ...]:
     left_slope, right_slope = (
         _sample(left, x + 1, y) - _sample(left, x - 1, y),
         _sample(warped, x + 1, y) - _sample(warped, x - 1, y),
@@ -136,36 +157,35 @@ def _window_sum(sums: NDArray[np.int32], term: int, y: int) -> Vector:
 
 
 @kernel
-def _correct(
-    steps: Steps,
-    left: Grey,
-    warped: Grey,
-    first_disparity: int,
-    sums: NDArray[np.int32],
-    disparity: NDArray[np.float32],
-    agreement: Bytes,
-) -> None:
-    """Slide a window along the rows, keeping in `sums` the totals of its columns for each row."""
-    groups = range(BORDER, BORDER + disparity.shape[1], LANES)
-    for x in range(BORDER - _RADIUS, BORDER + len(disparity)):
+def _correct(usable: Bytes, ring: NDArray[np.int32], refined: Refined) -> None:
+    """Slide a window along the rows. `ring` keeps the terms of its blocks' columns and, last, their totals."""
+    steps, left, warped, sums = refined.steps, refined.left, refined.warped, ring[_SIDE]
+    groups = range(HALF_BORDER, steps.shape[1] - HALF_BORDER, LANES)
+    for entering in range(HALF_BORDER, len(steps) - HALF_BORDER + _RADIUS):
+        slot, x = ring[entering % _SIDE], entering - _RADIUS
         for y in groups:
-            entering = _column_terms(steps, left, warped, x + _RADIUS, y)
-            leaving = _column_terms(steps, left, warped, x - _RADIUS - 1, y)
+            here = load(usable, (entering, y))
+            even = _column_terms(left, warped, min(here, load(usable, (entering - 1, y))) > 0, 2 * entering, y)
+            odd = _column_terms(left, warped, min(here, load(usable, (entering + 1, y))) > 0, 2 * entering + 1, y)
             for term in range(_TERMS):
-                store(sums, (term, y), load(sums, (term, y)) + entering[term] - leaving[term])
-        if x < BORDER:
+                both = even[term] + odd[term]
+                store(sums, (term, y), load(sums, (term, y)) + both - load(slot, (term, y)))
+                store(slot, (term, y), both)
+        if x < HALF_BORDER:
             continue
         for y in groups:
             # Regress the misses on the slopes, with an intercept that absorbs a difference in brightness.
-            slope = _window_sum(sums, _SLOPE, y)
-            mean_slope = slope / max(_window_sum(sums, _COUNT, y), 1)
-            covariance = _window_sum(sums, _SLOPE_MISS, y) - mean_slope * _window_sum(sums, _MISS, y)
-            variance = max(_window_sum(sums, _SLOPE_SQUARED, y) - mean_slope * slope, 0)
+            slope, miss = _window_sum(sums, _SLOPE, y), _window_sum(sums, _MISS, y)
+            each = full(1, np.float32) / max(_window_sum(sums, _COUNT, y), 1)
+            covariance = _window_sum(sums, _SLOPE_MISS, y) - slope * miss * each
+            variance = max(_window_sum(sums, _SLOPE_SQUARED, y) - slope * slope * each, 0)
             # The slopes are differences over two pixels.
             true_variance = variance + max(_window_sum(sums, _SLOPE_SHORTFALL, y), 0) * (1 / 3)
             shift = min(max(covariance * 2 / (true_variance + _DAMPING), -_MAX_CORRECTION_PX), _MAX_CORRECTION_PX)
-            own, at = load(steps, (x, y)), (x - BORDER, y - BORDER)
-            store(disparity, at, where(own > 0, cast(own, np.float32) * (1 / STEPS) + first_disparity + shift, np.nan))
+            own = load(steps, (x, y))
+            corrected = max(cast(own, np.float32) + shift * STEPS + 0.5, 1)
+            store(steps, (x, y), where(own > 0, cast(corrected, np.uint16), 0))
             discord = _window_sum(sums, _DISCORD_SQUARED, y)
-            correlation = max(variance - discord, 0) / (variance + discord + _SIDE**2)
-            store(agreement, at, where(own > 0, cast(correlation * 255, np.uint8), 0))
+            correlation = max(variance - discord, 0) / (variance + discord + _SAMPLES)
+            store(refined.agreement, (x, y), cast(correlation * 255, np.uint8))
+            store(refined.offset, (x, y), cast(miss * each, np.int16))

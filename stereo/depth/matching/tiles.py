@@ -11,15 +11,17 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stereo.depth.matching.simd import MAX_LANES
-from stereo.support.compiling import kernel
 
 BORDER = 16
 """The pixels around every array of a tile, so that kernels can read their neighbours without a test."""
+HALF_BORDER = BORDER // 2
+"""The same, along an axis that holds every other pixel."""
 
 # Every other row of this many fills the widest vector.
 _ROW_UNIT = 2 * MAX_LANES
 _MAX_BAND_ROWS = 3 * _ROW_UNIT
 _CONTEXT_ROWS = 10
+_LEAST_SEAM_ROWS = 6  # of context between bands, where more would take a further unit
 _CONTEXT_COLUMNS = 48
 
 
@@ -86,7 +88,7 @@ def _bands(top: int, bottom: int, height: int) -> list[tuple[range, range]]:
     """Give the matched and the kept rows of each band. An even number of bands shares well between threads."""
     first, last = max(top - _CONTEXT_ROWS, 0), min(bottom + _CONTEXT_ROWS, height)
     count = 1 if last - first <= _MAX_BAND_ROWS else 2 * -(-(last - first) // (2 * (_MAX_BAND_ROWS - _CONTEXT_ROWS)))
-    units = -(-(last - first + 2 * _CONTEXT_ROWS * (count - 1)) // _ROW_UNIT)
+    units = -(-(last - first + 2 * _LEAST_SEAM_ROWS * (count - 1)) // _ROW_UNIT)
     spare = units * _ROW_UNIT - (last - first)
     if count == 1:
         first = max(min(first - spare // 2, height - units * _ROW_UNIT), 0)
@@ -106,40 +108,33 @@ def cut_out(
     convert: Callable[[NDArray[Any]], NDArray[Any]],
     border_type: int = cv2.BORDER_REPLICATE,
 ) -> NDArray[Any]:
-    """Convert a rectangle that touches an image, and copy it with its border into the kernels' `[x, y]` order."""
+    """Convert a rectangle that touches an image, and copy it with its border into `[parity, x, y // 2]` order."""
     height, width = image.shape[:2]
     left, right, top, bottom = columns.start - BORDER, columns.stop + BORDER, rows.start - BORDER, rows.stop + BORDER
-    inside = cv2.transpose(convert(image[max(top, 0) : bottom, max(left, 0) : right]))
+    inside = convert(image[max(top, 0) : bottom, max(left, 0) : right])
     before, after, above, below = (max(pixels, 0) for pixels in (-left, right - width, -top, bottom - height))
-    return cv2.copyMakeBorder(inside, before, after, above, below, border_type)
+    whole = cv2.copyMakeBorder(inside, above, below, before, after, border_type)
+    # Two rows side by side make one, whose transpose has the even rows' columns first.
+    parts = cv2.transpose(whole.reshape(len(whole) // 2, -1, *whole.shape[2:]))
+    return parts.reshape(2, -1, *parts.shape[1:])
 
 
-def even_rows(tile: NDArray[Any], stride: int = 2) -> NDArray[Any]:
-    """Copy every other row of a tile of unsigned integers, or every row for a stride of 1."""
+def even_rows(tile: NDArray[Any]) -> NDArray[Any]:
+    """Copy every other row of a tile of unsigned integers."""
     # Narrowing pairs to their first halves is several times quicker than a strided copy.
-    return tile.view(f"<u{stride * tile.itemsize}").astype(tile.dtype, order="C")
+    return tile.view(f"<u{2 * tile.itemsize}").astype(tile.dtype, order="C")
 
 
-def by_parity(tile: NDArray[np.uint16], stride: int) -> NDArray[np.uint16]:
-    """Part a tile's rows into the even and the odd ones, along a new first axis. A stride of 1 keeps them together."""
-    if stride == 1:
-        return tile[None]
-    parts = np.empty((2, len(tile), tile.shape[1] // 2), np.uint16)
-    _part_pairs(tile.view(np.uint32).ravel(), parts[0].ravel(), parts[1].ravel())
+def by_parity(tile: NDArray[np.uint16]) -> NDArray[np.uint16]:
+    """Part a tile's rows into the even and the odd ones, along a new first axis."""
+    parts = np.empty((2, len(tile), tile.shape[1] // 2), tile.dtype)
+    cv2.split(tile.reshape(len(tile), -1, 2), list(parts))
     return parts
 
 
-@kernel
-def _part_pairs(pairs: NDArray[np.uint32], first: NDArray[np.uint16], second: NDArray[np.uint16]) -> None:
-    for index in range(len(pairs)):
-        first[index], second[index] = pairs[index] & 65535, pairs[index] >> 16
-
-
-def enlarge(image: NDArray[Any], factor: int) -> NDArray[Any]:
-    """Repeat each pixel along both axes."""
-    if factor == 1:
-        return image
-    return cv2.merge([np.ascontiguousarray(image)] * factor).reshape(len(image), -1).repeat(factor, axis=0)
+def interleave(parts: NDArray[Any]) -> NDArray[Any]:
+    """Undo `by_parity`."""
+    return cv2.merge(list(parts)).reshape(parts.shape[1], -1)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:

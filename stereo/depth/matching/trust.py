@@ -1,4 +1,4 @@
-"""Dropping matches that can't be trusted."""
+"""Keeping only the matches that can be trusted, and writing them out."""
 
 from typing import Any
 
@@ -6,64 +6,98 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey
-from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Search, Steps
-from stereo.depth.matching.simd import LANES, full, load, store, where
-from stereo.support.compiling import kernel
+from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey, near
+from stereo.depth.matching.rating import PROBABILITIES, Rated
+from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Steps
+from stereo.depth.matching.simd import LANES, Vector, full, load, store, where
+from stereo.depth.matching.thin import ON_LINE, find_thin
+from stereo.depth.matching.tiles import BORDER, HALF_BORDER
+from stereo.support.compiling import inlined, kernel
 
-_MIN_PATCH_PIXELS = 120
-
+_MIN_PATCH_BLOCKS = 30
 _BURNT_OUT = 254 * GREY_LEVEL
-_GLARE = np.ones((5, 5), np.uint8)
+_GLARE_PX = 3
+
+# Of being within a pixel. About half of such matches are within two.
+_MIN_PROBABILITY = 0.3
+# A wall that shows through a cable is worse than a misplaced edge, so there a match has to be likelier.
+_MIN_PROBABILITY_IF_THIN = 0.75
 
 # Noise agrees a little by chance, so faint agreement has to hold over a wide window. The cap keeps one strong edge
 # from vouching for the plain paint beside it.
-_AGREEMENT_SIDE = 31
+_AGREEMENT_BLOCKS = 15
 _AGREEMENT_CAP = 96
 _MIN_MEAN_AGREEMENT = 42
 _SURE_AGREEMENT = 190
-# Two edges together reach that mean. So a pixel whose own window shows nothing needs more.
-_NO_AGREEMENT = 30
-_MIN_MEAN_FOR_NONE = 60
 
 
-@kernel
-def keep_mutual(steps: Steps, search: Search, other_steps: Steps, other_search: Search, tolerance: int) -> None:
-    """Keep a match only if the pixel that it points at chose about the same level."""
-    halving = search.stride // 2
-    for x in range(len(steps)):
-        origin = search.first_column + x * search.stride - search.first_disparity - other_search.first_column
-        for y in range(steps.shape[1]):
-            own = np.intp(steps[x, y])
-            place = ((origin * STEPS - own + search.stride * STEPS // 2) // STEPS) >> halving
-            inside: Any = min(max(place, 0), len(other_steps) - 1)
-            other = np.intp(other_steps[inside, y])
-            steps[x, y] = own * ((abs(own - other) <= tolerance) & (other > 0) & (place == inside))
+def keep_trusted(rated: Rated, greys: Grey, repeating: NDArray[np.bool_]) -> None:
+    """Make the levels 0, in place, where they are unlikely, burnt out, repeating, isolated or on plain paint.
 
-
-def drop_speckles(steps: Steps, stride: int) -> None:
-    cv2.filterSpeckles(steps.view(np.int16), 0, _MIN_PATCH_PIXELS // stride**2, SURFACE_STEPS)
-
-
-def drop_glare(steps: Steps, grey: Grey) -> None:
-    burnt = (grey >= _BURNT_OUT).view(np.uint8)
-    if burnt.any():
-        steps *= cv2.morphologyEx(burnt, cv2.MORPH_OPEN, _GLARE) == 0
-
-
-def drop_unconfirmed(disparity: NDArray[np.float32], agreement: Bytes, overlooked: Bytes) -> None:
-    """Forget matches that only smoothing supports, with nothing in the images to confirm them."""
+    Smoothing often guesses plain paint rightly, and the network knows it. But a guess would hide a dent.
+    """
+    agreement = rated.refined.agreement[HALF_BORDER:-HALF_BORDER, HALF_BORDER:-HALF_BORDER]
     capped: Any = cv2.threshold(agreement, _AGREEMENT_CAP, 0, cv2.THRESH_TRUNC)[1]
-    _drop_unconfirmed(disparity, agreement, cv2.blur(capped, (_AGREEMENT_SIDE,) * 2), overlooked)
+    blank = (cv2.blur(capped, (_AGREEMENT_BLOCKS,) * 2) < _MIN_MEAN_AGREEMENT) & (agreement < _SURE_AGREEMENT)
+    marks = find_thin(greys, rated.refined)
+    least, least_if_thin = np.searchsorted(PROBABILITIES, [_MIN_PROBABILITY, _MIN_PROBABILITY_IF_THIN]).astype(np.uint8)
+    refused = (blank | repeating | (marks == ON_LINE)).view(np.uint8) * np.uint8(255)
+    blocks = np.empty(marks.shape, np.uint16)
+    _keep_likely(rated.steps, rated.grades, np.maximum(refused, marks * (least_if_thin - least) + least), greys, blocks)
+    cv2.filterSpeckles(blocks.view(np.int16), 0, _MIN_PATCH_BLOCKS, SURFACE_STEPS)
+    _keep_blocks(rated.steps, blocks)
 
 
 @kernel
-def _drop_unconfirmed(disparity: NDArray[np.float32], agreement: Bytes, around: Bytes, overlooked: Bytes) -> None:
-    for x in range(len(disparity)):
-        for y in range(0, disparity.shape[1], LANES):
-            own = load(agreement, (x, y))
-            needed = where(own < _NO_AGREEMENT, full(_MIN_MEAN_FOR_NONE, np.uint8), _MIN_MEAN_AGREEMENT)
-            blank = (load(around, (x, y)) < needed) & (own < _SURE_AGREEMENT)
-            dropped = blank | (load(overlooked, (x, y)) > 0)
-            store(disparity, (x, y), where(dropped, np.nan, load(disparity, (x, y))))
-            store(agreement, (x, y), where(dropped, 0, own))
+def _keep_likely(steps: Steps, grades: Bytes, to_beat: Bytes, greys: Grey, blocks: Steps) -> None:
+    """Also give each block the level of its likeliest pixel."""
+    for column in range(len(blocks)):
+        for row in range(0, blocks.shape[1], LANES):
+            level, best = full(0, np.uint16), full(0, np.uint8)
+            for pixel in range(4):
+                down, x, y = pixel // 2, BORDER + 2 * column + pixel % 2, HALF_BORDER + row
+                grade = where(_glares(greys, x, y, down), 0, load(grades, (down, x, y)))
+                kept = where(grade > load(to_beat, (column, row)), load(steps, (down, x, y)), 0)
+                store(steps, (down, x, y), kept)
+                level, best = where(grade > best, kept, level), max(grade, best)
+            store(blocks, (column, row), level)
+
+
+@inlined
+def _glares(greys: Grey, x: int, y: int, down: int) -> Vector:
+    """A lone burnt-out spark is texture."""
+    across = max(near(greys, x - _GLARE_PX, y, down), near(greys, x + _GLARE_PX, y, down))
+    upright = max(near(greys, x, y, down - _GLARE_PX), near(greys, x, y, down + _GLARE_PX))
+    return min(near(greys, x, y, down), min(across, upright)) > _BURNT_OUT - 1
+
+
+@kernel
+def _keep_blocks(steps: Steps, blocks: Steps) -> None:
+    for column in range(len(blocks)):
+        for row in range(0, blocks.shape[1], LANES):
+            for pixel in range(4):
+                at = pixel // 2, BORDER + 2 * column + pixel % 2, HALF_BORDER + row
+                store(steps, at, where(load(blocks, (column, row)) > 0, load(steps, at), 0))
+
+
+@kernel
+def write_rows(
+    steps: Steps,
+    grades: Bytes,
+    first_disparity: int,
+    at: tuple[int, int],
+    disparity: NDArray[np.float32],
+    confidence: NDArray[np.float32],
+) -> None:
+    """Convert rows in the image's order into every other row of the results, from `at` on."""
+    for row in range(len(steps)):
+        levels, odds = steps[row], grades[row]
+        out, sure = disparity[at[1] + 2 * row, at[0] :], confidence[at[1] + 2 * row, at[0] :]
+        for x in range(np.uintp(len(levels))):
+            out[x] = (
+                np.float32(levels[x]) * np.float32(1 / STEPS) + np.float32(first_disparity)
+                if levels[x]
+                else np.float32(np.nan)
+            )
+        for x in range(np.uintp(len(levels))):
+            sure[x] = PROBABILITIES[odds[x]] * np.float32(levels[x] > 0)

@@ -22,7 +22,8 @@ def wall(texture, photograph):
 
 def test_fainter_texture_is_less_sure_and_errors_lie_within_sigma(wall):
     bold, faint = np.s_[:40], np.s_[110:150]
-    assert np.nanmean(wall.probability[bold]) > 0.95 > np.nanmean(wall.probability[faint])
+    sure = np.ma.masked_equal(wall.confidence, 0)
+    assert sure[bold].mean() > 0.95 > sure[faint].mean()
     assert np.nanmean(wall.sigma_m[bold]) < np.nanmean(wall.sigma_m[faint])
     z_m = FOCAL_PX * BASELINE_M / DISPARITY_PX
     assert np.nanmin(wall.sigma_m) == pytest.approx(z_m * wall.reliability.sigmas_px[-1] / DISPARITY_PX, rel=0.05)
@@ -33,4 +34,4 @@ def test_guesses_and_other_matchers_claim_nothing(wall):
     unknown = np.isnan(wall.z_m)
     assert unknown.any() and np.isnan(wall.filled().sigma_m[unknown]).all()
     with pytest.raises(stereo.InputError, match="built-in matcher"):
-        _ = replace(wall, reliability=None).probability
+        _ = replace(wall, reliability=None).sigma_m

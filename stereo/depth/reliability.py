@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_FULL_MERIT_LOG_ODDS = 6.0
+_FULL_MERIT_LOG_ODDS = 7.0
 
 
 class Reliability(NamedTuple):

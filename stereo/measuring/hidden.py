@@ -17,6 +17,8 @@ _RUN_PX = 9
 _THROUGH_SHARE = 0.9
 # Edges this many times stronger than what was matched should have a depth too, or half of them should.
 _BOLDER, _MAX_LOST_SHARE = 3.0, 0.5
+# What lies up to this many times nearer passes over the surface. Anything nearer may be part of a frame.
+_PASSING = 1.2
 
 
 def is_on_level_band(patch: Patch, region: Region, window: NDArray[np.intp], samples: Samples) -> bool:
@@ -45,5 +47,6 @@ def is_on_level_band(patch: Patch, region: Region, window: NDArray[np.intp], sam
 
 def lost_edges(patch: Patch, samples: Samples) -> NDArray[np.float64]:
     """The (N, 2) pixels of a patch's bold edges, if most have no depth. A matcher can miss a frame or a mesh so."""
-    pixels, has_depth = patch.edges(_BOLDER * np.median(patch.contrast_at(samples.pixels)))
+    contrast = _BOLDER * np.median(patch.contrast_at(samples.pixels))
+    pixels, has_depth = patch.edges(contrast, (samples.disparity.max() + 1, _PASSING * samples.disparity.max()))
     return pixels[~has_depth] if np.sum(~has_depth) > _MAX_LOST_SHARE * len(pixels) else pixels[:0]

@@ -20,6 +20,8 @@ from stereo.support.compiling import kernel
 
 MIN_MERIT = 0.1
 """Below this, matches on real walls are off by pixels."""
+# The pixels on an outline show two surfaces, so a matcher may give depth only to those beside them.
+_EDGE_WIDTH = np.ones((1, 5), np.uint8)
 # A pixel that has under half the contrast of another in its matching window took its depth from that one.
 _WINDOW = np.ones((9, 9), np.uint8)
 _MIN_SHARE_OF_CONTRAST = 0.5
@@ -90,13 +92,18 @@ class Patch:
         x, y = (pixels - self.window[:2]).astype(int).T
         return self.along[y, x]
 
-    def edges(self, contrast: float) -> tuple[Floats, NDArray[np.bool_]]:
-        """The (N, 2) pixels, on every few rows, of the edges bolder than a contrast, and whether each has a depth."""
+    def edges(self, contrast: float, passing_px: tuple[float, float]) -> tuple[Floats, NDArray[np.bool_]]:
+        """The (N, 2) pixels, on every few rows, of the edges bolder than a contrast, and whether each has a depth.
+
+        It has if it is the outline of something whose disparity lies within `passing_px`.
+        """
         rows = np.s_[::_LEAST_CELL_PX]
         y, x = np.nonzero(
             (self.along[rows] > contrast) & (self.along[rows] > _MIN_SHARE_OF_CONTRAST * self._strongest[rows])
         )
-        has_depth = self._merits[rows][y, x] >= MIN_MERIT
+        disparity = self._px_m / self._z_m[rows]
+        beside = cv2.dilate(((disparity > passing_px[0]) & (disparity < passing_px[1])).view(np.uint8), _EDGE_WIDTH)
+        has_depth = (disparity[y, x] > 0) | (beside[y, x] > 0)
         return np.column_stack([x, y * _LEAST_CELL_PX]) + self.window[:2].astype(float), has_depth
 
     @cached_property

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 GAP_PX = 4
 """Pieces this close together are one object, as a crack is whose line breaks for a moment."""
 _MARGIN_SHARE, _MARGIN_PX = 0.15, 4
+# Each ring searches the whole path so far, so more than this are linked in halves.
+_RINGS_AT_ONCE = 32
 
 
 def outline_windows(xyxy: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.intp]:
@@ -21,6 +23,10 @@ def outline_windows(xyxy: NDArray[np.float32], size: tuple[int, int]) -> NDArray
 
 def link_rings(rings: Sequence[NDArray[np.integer]]) -> NDArray[np.integer]:
     """Make one path of closed ones, with a step from the path so far to each ring and back."""
+    if len(rings) > _RINGS_AT_ONCE:
+        starts = np.array([ring[0] for ring in rings])
+        halves = np.array_split(starts[:, np.ptp(starts, axis=0).argmax()].argsort(), 2)
+        rings = [link_rings([rings[index] for index in half]) for half in halves]
     path, *others = sorted(rings, key=len, reverse=True) or [np.empty((0, 2), int)]
     for ring in others:
         here, there = 0, 0

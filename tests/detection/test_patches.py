@@ -42,6 +42,11 @@ def test_its_polygon_holds_exactly_its_pixels_with_all_holes_and_pieces(mask):
     assert np.array_equal(Patch.fill(Patch.cut(mask).polygon(), (9, 7)), mask)
 
 
+def test_the_polygon_of_thousands_of_specks_holds_them_all():
+    mask = np.random.default_rng(0).random((150, 200)) < 0.2
+    assert np.array_equal(Patch.fill(Patch.cut(mask).polygon(), (200, 150)), mask)
+
+
 @given(st.integers(0, 10_000))
 def test_a_polygon_holds_the_pixels_whose_centres_lie_in_it(seed):
     corners = np.random.default_rng(seed).uniform(-5, 25, (3, 2))

@@ -35,7 +35,7 @@ _MAX_CANDIDATES, _MAX_REFITS = 200, 4
 # A defect's relief is this many times its own standard deviation, which the roughness around it sets.
 _DEFECT_SIGMAS = 4.0
 # Nothing but depth vouches for a shape, so a quarter of it must be surely matched. Foliage and ghosts are not.
-_SURE, _MIN_SURE_SHARE = 0.25, 0.25
+_SURE, _MIN_SURE_SHARE = 0.8, 0.25
 # With more of its rim on the image's border, a shape may be the start of another surface.
 _MAX_CUT_SHARE = 0.25
 # An outline is drawn from the depth itself, so its error is mostly that of an edge, whatever its size.

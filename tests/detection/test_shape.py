@@ -49,6 +49,10 @@ def test_the_edge_of_a_panel_and_a_cable_are_no_defects():
     assert len(ShapeDetector(0.01)(depth)) == 0
 
 
+def test_a_shape_that_rests_on_doubtful_matches_is_no_defect(depth):
+    assert len(ShapeDetector(0.005)(replace(depth, confidence=np.minimum(depth.confidence, 0.7)))) == 0
+
+
 def test_each_of_two_surfaces_is_searched():
     depth = moulded(
         lambda x, y: 0.8 + 0.5 * np.abs(x - 0.06) + 0.015 * (bowl(x, y, (-0.03, 0), 0.03) + bowl(x, y, (0.16, 0), 0.03))

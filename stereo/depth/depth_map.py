@@ -28,7 +28,7 @@ class DepthMap:
         camera: A pinhole, with its place in the rig.
         baseline_m: To the second camera.
         confidence: The probability that each disparity is within a pixel of the truth. 0 where none was measured.
-        reliability: Turns confidence into `sigma_m`. None unless the built-in matcher matched one pair at full size.
+        reliability: Turns confidence into `sigma_m`. None unless the built-in matcher matched at full size.
         pair: The rectified images of the first two cameras.
         matched: The rectified pairs that were matched: the reference camera with each of the others.
         range_m: The distances that were searched.
@@ -74,7 +74,7 @@ class DepthMap:
         """What each depth's error from matching is within, 68 times in 100. NaN where the confidence is 0."""
         if self.reliability is None or self.confidence is None:
             raise InputError(
-                "The errors of this depth map aren't known. They are for two cameras, matched at full size by the "
+                "The errors of this depth map aren't known. They are for images matched at full size by the "
                 "built-in matcher. Use `confidence` to rank its depths."
             )
         return self.reliability.sigma_px(self.confidence) * self.z_m / self.disparity_px

@@ -25,6 +25,8 @@ from stereo.support.errors import InputError
 
 # Less parallax than this can't be told from none.
 _LEAST_PARALLAX_PX = 0.25
+# Of the pixels that are moved across a depth edge, 45 to 90% end within a pixel of the truth.
+_MOVED_CONFIDENCE = 0.6
 
 
 class DepthEstimator:
@@ -86,19 +88,20 @@ class DepthEstimator:
         around = check_boxes(rough)
         depths = [self._measure(pair, regions, around, rectified.camera) for pair in rectified.to_match]
         z_m, confidence = depths[0].z_m, depths[0].confidence
+        reliability = SEMI_GLOBAL if isinstance(self.matcher, SemiGlobalMatcher) and not len(around) else None
         if len(depths) > 1:
-            z_m, confidence = fuse(depths)
-            z_m = sharpen_edges(z_m, rectified.to_match)
+            fused_m, confidence = fuse(depths, reliability)
+            z_m = sharpen_edges(fused_m, rectified.to_match)
+            confidence[np.abs(z_m - fused_m) > 0] = _MOVED_CONFIDENCE
             if regions is not None:
                 keep_boxes(np.vstack([regions, around]), z_m, confidence)
-        is_rated = isinstance(self.matcher, SemiGlobalMatcher) and len(depths) == 1 and not len(around)
         return DepthMap(
             z_m=z_m,
             image=rectified.image,
             camera=rectified.camera,
             baseline_m=rectified.pair.rectification.baseline_m,
             confidence=confidence,
-            reliability=SEMI_GLOBAL if is_rated else None,
+            reliability=reliability,
             pair=rectified.pair,
             matched=rectified.to_match,
             range_m=(min(each.range_m[0] for each in depths), max(each.range_m[1] for each in depths)),

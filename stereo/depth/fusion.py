@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.rectification import Rectification, turn_between
+from stereo.depth.reliability import Reliability
 from stereo.support.compiling import kernel
 
 Floats32 = NDArray[np.float32]
@@ -26,13 +27,19 @@ class PairDepth(NamedTuple):
     range_m: tuple[float, float]
 
 
-def fuse(depths: Sequence[PairDepth]) -> tuple[Floats32, Floats32]:
-    """Give depth and confidence in the first pair's view: at each pixel, the mean of the pairs that agree best."""
+def fuse(depths: Sequence[PairDepth], reliability: Reliability | None) -> tuple[Floats32, Floats32]:
+    """Give depth and confidence in the first pair's view: at each pixel, the mean of the pairs that agree best.
+
+    The pairs share an image and so err together. Agreement makes a depth no surer than the surest of them.
+    """
     view = depths[0].rectification
     nearness, confidence = np.stack([_in_view(depth, view) for depth in depths], axis=-1).reshape(2, -1, len(depths))
     px_per_nearness = np.array(
         [each.rectification.focal_px * each.rectification.baseline_m for each in depths], np.float32
     )
+    for pair, factor in enumerate(px_per_nearness[0] / px_per_nearness):
+        if reliability and factor > 1:
+            confidence[:, pair] = reliability.magnified(confidence[:, pair], factor)
     z_m, fused_confidence = np.empty((2, *depths[0].z_m.shape), np.float32)
     _agree(nearness, confidence, px_per_nearness, z_m.ravel(), fused_confidence.ravel())
     unseen = ~view.valid(view.names[0])
@@ -60,11 +67,11 @@ def _agree(
 ) -> None:
     pairs = len(px_per_nearness)
     for pixel in range(len(z_m)):
-        best_votes, best_nearness, best_doubt = 0.0, np.nan, 1.0
+        best_votes, best_nearness, best_sure = 0.0, np.nan, 0.0
         for pair in range(pairs):
             if not nearness[pixel, pair] > 0:
                 continue
-            votes, total, weights, doubt = 0.0, 0.0, 0.0, 1.0
+            votes, total, weights, sure = 0.0, 0.0, 0.0, 0.0
             for other in range(pairs):
                 apart_px = abs(nearness[pixel, other] - nearness[pixel, pair]) * min(
                     px_per_nearness[pair], px_per_nearness[other]
@@ -74,9 +81,9 @@ def _agree(
                     # A longer baseline measures more finely.
                     weight = vote * px_per_nearness[other] ** 2
                     votes, total, weights = votes + vote, total + weight * nearness[pixel, other], weights + weight
-                    doubt *= 1 - confidence[pixel, other]
+                    sure = max(sure, confidence[pixel, other])
             # A matcher's usual fault is to spread a near surface over the far one beside it.
             advantage = _FARTHER_ADVANTAGE if total / weights < best_nearness else 1 / _FARTHER_ADVANTAGE
             if votes * advantage > best_votes:
-                best_votes, best_nearness, best_doubt = votes, total / weights, doubt
-        z_m[pixel], fused_confidence[pixel] = 1 / best_nearness, 1 - best_doubt
+                best_votes, best_nearness, best_sure = votes, total / weights, sure
+        z_m[pixel], fused_confidence[pixel] = 1 / best_nearness, best_sure

@@ -19,6 +19,11 @@ class Reliability(NamedTuple):
         sigmas_px = np.interp(confidence, self.confidences, self.sigmas_px)
         return np.where(confidence > 0, sigmas_px, np.nan).astype(np.float32)
 
+    def magnified(self, confidence: NDArray[np.float32], factor: float) -> NDArray[np.float32]:
+        """Give the confidence of matches once their disparities, and so their errors, are `factor` times as large."""
+        confidences = np.interp(factor * np.array(self.sigmas_px), self.sigmas_px[::-1], self.confidences[::-1])
+        return np.interp(confidence, (0, *self.confidences), (0, *confidences)).astype(np.float32)
+
 
 SEMI_GLOBAL = Reliability(
     confidences=(0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.93, 0.97, 0.99, 1.0),

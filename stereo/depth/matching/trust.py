@@ -18,7 +18,7 @@ _MIN_PATCH_BLOCKS = 30
 _BURNT_OUT = 254 * GREY_LEVEL
 _GLARE_PX = 3
 
-# Of being within a pixel. About half of such matches are within two.
+# Of being within a pixel. Even among the least likely that stay, 60 to 70% are within two.
 _MIN_PROBABILITY = 0.3
 # A wall that shows through a cable is worse than a misplaced edge, so there a match has to be likelier.
 _MIN_PROBABILITY_IF_THIN = 0.75

@@ -86,6 +86,10 @@ def test_a_third_camera_supplies_what_a_pair_cannot_see(camera_at, shoot, post_b
     missed_by_pair, missed_by_trio = (~(np.abs(each.z_m / truth - 1) < 0.02)[50:-50, 60:-60] for each in (pair, trio))
     assert missed_by_pair.mean() > 0.06
     assert missed_by_trio.mean() < 0.35 * missed_by_pair.mean()
+    known = trio.z_m > 0
+    assert np.mean((np.abs(trio.z_m - truth) <= trio.sigma_m)[known]) > 0.68
+    within_pixel = np.abs(trio.disparity_px * (1 - trio.z_m / truth)) <= 1
+    assert trio.confidence[known].mean() == pytest.approx(within_pixel[known].mean(), abs=0.03)
     boxed = stereo.DepthEstimator(rig, (0.5, 2))(frames, boxes=[[110, 80, 170, 140]]).z_m
     assert np.isfinite(boxed[80:140, 110:170]).sum() == np.isfinite(boxed).sum() > 3000
 

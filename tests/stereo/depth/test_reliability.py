@@ -23,7 +23,10 @@ def wall(texture, photograph):
 def test_fainter_texture_is_less_sure_and_errors_lie_within_sigma(wall):
     bold, faint = np.s_[:40], np.s_[110:150]
     sure = np.ma.masked_equal(wall.confidence, 0)
-    assert sure[bold].mean() > 0.95 > sure[faint].mean()
+    assert sure[bold].mean() > 0.95
+    assert 1 - sure[faint].mean() > 2 * (1 - sure[bold].mean())
+    within_pixel = np.abs(wall.disparity_px - DISPARITY_PX) <= 1
+    assert sure[faint].mean() == pytest.approx(within_pixel[faint].sum() / sure[faint].count(), abs=0.05)
     assert np.nanmean(wall.sigma_m[bold]) < np.nanmean(wall.sigma_m[faint])
     z_m = FOCAL_PX * BASELINE_M / DISPARITY_PX
     assert np.nanmin(wall.sigma_m) == pytest.approx(z_m * wall.reliability.sigmas_px[-1] / DISPARITY_PX, rel=0.05)
@@ -35,3 +38,9 @@ def test_guesses_and_other_matchers_claim_nothing(wall):
     assert unknown.any() and np.isnan(wall.filled().sigma_m[unknown]).all()
     with pytest.raises(stereo.InputError, match="built-in matcher"):
         _ = replace(wall, reliability=None).sigma_m
+
+
+def test_a_match_on_half_the_baseline_has_twice_the_error(wall):
+    confidence = np.float32([0, 0.65, 0.85, 0.97, 1])
+    halved = wall.reliability.magnified(confidence, 2)
+    np.testing.assert_allclose(wall.reliability.sigma_px(halved), 2 * wall.reliability.sigma_px(confidence), rtol=1e-4)

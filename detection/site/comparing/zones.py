@@ -12,7 +12,7 @@ from detection.site.comparing.baseline import BaselineView
 from detection.site.comparing.cues import departure
 from detection.site.comparing.light import brightness
 from detection.site.comparing.lining_up import Alignment, line_up, overlays
-from detection.site.comparing.maps import square, widened
+from detection.site.comparing.maps import Map, square, widened
 from detection.site.comparing.overlay import Overlay
 from detection.site.comparing.regions import find_regions
 from stereo.mapping import Keyframe
@@ -37,13 +37,23 @@ def learn_zones(new: BaselineView, earlier: Sequence[BaselineView]) -> BaselineV
     varied = np.zeros(view.valid.shape, np.uint8)
     faces = _faces(view)
     for overlay in islice(overlays(view, earlier, alignment), _MOST_VIEWS):
-        found = departure(overlay)
-        for region in find_regions(found.look * found.judged, view, 0.0):
+        old = next(each for each in earlier if each.keyframe is overlay.reference)
+        for region in find_regions(_differences(overlay, new, old), view, 0.0):
             changed = np.zeros_like(view.valid)
             changed[region.window] = region.mask
             zone = changed | np.isin(faces, np.setdiff1d(faces[changed], [0]))
             cv2.fillConvexPoly(varied, cv2.convexHull(cv2.findNonZero(zone.view(np.uint8))), (1,))
     return new.ignoring(widened(varied.view(bool), _MARGIN_PX)) if varied.any() else new
+
+
+def _differences(overlay: Overlay, new: BaselineView, old: BaselineView) -> Map:
+    """Compare both ways, since a stroke that has appeared is noticed sooner than one that has gone."""
+    found = departure(overlay)
+    look = found.look
+    if isinstance(alignment := line_up(old.keyframe, [new], old.asset_from_rig), Alignment):
+        for back in map(departure, overlays(old.keyframe, [new], alignment)):
+            look = np.maximum(look, overlay.warp(back.look * back.judged))
+    return look * found.judged
 
 
 def accept(baseline: Sequence[BaselineView], view: BaselineView, polygon: ArrayLike) -> list[BaselineView]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereo.depth.paint import OPEN, Bytes, Labels, Paint, find_paint
+from stereo.depth.reliability import merit
 from stereo.geometry.arrays import Floats
 from stereo.support.compiling import kernel
 
@@ -24,8 +25,8 @@ _ON_CELLS, _OFF_CELLS = 0.45, 0.75
 _WITNESS_SAMPLES = 5
 # Any three witnesses lie on some plane. The whole outline counts as one.
 _LEAST_WITNESSES = 3.25
-# A sample is trusted in full if its confidence is above this share of the others'.
-_TRUSTED_RANK = 0.5
+# Doubtful matches that agree are evidence for a plane, but to count in full against one takes this merit.
+_VETO_MERIT = 0.2
 # The samples that may refute a plane, for each that is on it.
 _REFUTING_SHARE = 0.3
 # A region takes its coat's plane only if this share of its own samples is on it. A meter's dial stands clear in front.
@@ -51,6 +52,7 @@ class _Samples(NamedTuple):
     disparity: Floats
     region: Labels
     trust: Floats  # from 0 to 1
+    veto: Floats  # the same, for refuting a plane
     weight: Floats  # the share of one witness, or 0 away from a mark
     is_open: Mask
 
@@ -75,7 +77,7 @@ def infer_planes(rgb: Bytes, disparity_px: Floats32, confidence: Floats32, valid
                 continue
             ahead_px = own.disparity - own.places @ fitted[0]
             is_on, refutes = np.abs(ahead_px) < on_px, (ahead_px < -off_px) | (own.is_open & (ahead_px > off_px))
-            if own.trust @ refutes > _REFUTING_SHARE * (own.trust @ is_on):
+            if own.veto @ refutes > _REFUTING_SHARE * (own.trust @ is_on):
                 continue
             fits = _regions_on(own, is_on, ahead_px > off_px, refutes, count)
             planes[fits], reaches[fits] = fitted
@@ -93,13 +95,12 @@ def _sample(paint: Paint, disparity_px: Floats32, confidence: Floats32) -> _Samp
     )
     taken = np.isfinite(disparity) & (regions > 0)
     (rows, columns), marks = np.nonzero(taken), paint.marks[::2, ::2][taken]
-    # Matchers scale their confidence differently, so only its rank is used.
-    ranks = np.searchsorted(np.sort(confidence[taken]), confidence[taken], "right") / max(len(rows), 1)
-    trust = np.minimum(ranks / _TRUSTED_RANK, 1)
+    trust = confidence[taken].astype(float)
+    veto = np.minimum(merit(confidence[taken]) / _VETO_MERIT, 1).astype(float)
     witness = np.maximum(marks, 0)
     weight = trust * (witness > 0) / np.maximum(np.bincount(witness, trust)[witness], _WITNESS_SAMPLES)
     places = np.column_stack([columns * step, rows * step, np.ones(len(rows))]).astype(float)
-    return _Samples(places, disparity[taken].astype(float), regions[taken], trust, weight, marks == OPEN)
+    return _Samples(places, disparity[taken].astype(float), regions[taken], trust, veto, weight, marks == OPEN)
 
 
 def _fit(samples: _Samples, on_px: float, off_px: float) -> tuple[Floats, Floats] | None:
@@ -128,9 +129,10 @@ def _inverse_moments(places: Floats, weight: Floats) -> Floats:
 
 def _regions_on(samples: _Samples, is_on: Mask, is_ahead: Mask, refutes: Mask, count: int) -> Mask:
     """Tell which of a coat's regions lie on its plane."""
-    every, on, ahead, refuting = (
-        np.bincount(samples.region, samples.trust * chosen, count) for chosen in (True, is_on, is_ahead, refutes)
+    every, on, ahead = (
+        np.bincount(samples.region, samples.trust * chosen, count) for chosen in (True, is_on, is_ahead)
     )
+    refuting = np.bincount(samples.region, samples.veto * refutes, count)
     witnesses = np.bincount(samples.region, samples.weight * is_on, count)
     is_joined = (witnesses >= _MARKED_WITNESSES) | (ahead > _CROSSED_SHARE * every)
     return is_joined & (on > _TOUCHING_SHARE * every) & (refuting <= _REFUTING_SHARE * on)
@@ -153,7 +155,7 @@ def _best_trial(samples: _Samples, worth: Floats, trios: NDArray[np.intp], on_px
             ahead_px = disparity[index] - by_x * x[index] - by_y * y[index] - at_origin
             vote = worth[index] * (1 - (ahead_px / on_px) ** 2 / 2)
             refutes = (ahead_px < -off_px) | (samples.is_open[index] & (ahead_px > off_px))
-            votes += vote * (abs(ahead_px) < on_px) - _REFUTING_VOTE * samples.trust[index] * refutes
+            votes += vote * (abs(ahead_px) < on_px) - _REFUTING_VOTE * samples.veto[index] * refutes
         if votes > best_votes:
             best[0], best[1], best[2], best_votes = by_x, by_y, at_origin, votes
     return best

@@ -205,6 +205,19 @@ def _photograph(random, light, exposure, blur_px, noise, rows_off):
     return np.rint(image + noise * random.standard_normal(image.shape, np.float32)).clip(0, 255).astype(np.uint8)
 
 
+def _range(random, truth):
+    """Users set ranges wrongly too: the nearest things, the farthest or all may lie outside."""
+    spare, span, share = random.uniform(0, 20), _spread(random, 12, 80), random.random()
+    ranges = [
+        (0, min(truth.max() * 1.2 + spare, _MARGIN)),
+        (0, min(np.quantile(truth, 0.6 + 0.4 * share) + 2 + spare, _MARGIN)),
+        np.quantile(truth, share) + np.array([0, span]),
+        truth.max() + 2 + spare + np.array([0, span]),
+        truth.min() - 2 - spare - np.array([span, 0]),
+    ]
+    return tuple(map(int, ranges[random.choice(len(ranges), p=[0.73, 0.13, 0.04, 0.05, 0.05])]))
+
+
 def random_pair(seed):
     random = np.random.default_rng([seed, 1])
     surfaces = list(_surfaces(random))
@@ -221,9 +234,6 @@ def random_pair(seed):
         _photograph(random, light, exposure, blur_px * _spread(random, 0.85, 1.2), noise, off)
         for light, off in ((left, (0, 0)), (right, rows_off))
     )
-    # Sometimes the nearest things lie outside the range.
-    reach = np.quantile(truth[::8, ::8], random.uniform(0.6, 1)) + 4 if random.random() < 0.15 else truth.max() * 1.2
-    searched = 0, int(min(reach / _FINE + random.uniform(0, 20), _MARGIN))
     # No sample lies at a pixel's centre, so take each of the four around it in turn.
     sample = np.s_[seed % 2 :: _FINE, seed // 2 % 2 :: _FINE]
-    return Pair(*views, np.where(hidden, np.nan, truth / _FINE)[sample], searched)
+    return Pair(*views, np.where(hidden, np.nan, truth / _FINE)[sample], _range(random, truth[::8, ::8] / _FINE))

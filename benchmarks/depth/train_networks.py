@@ -117,8 +117,8 @@ def train_preset(preset, scenes, steps, first=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=1500)
-    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--scenes", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=15000)
     arguments = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(1)

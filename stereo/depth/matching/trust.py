@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stereo.depth.matching.features import GREY_LEVEL, Bytes, Grey, near
 from stereo.depth.matching.rating import PROBABILITIES, Rated
 from stereo.depth.matching.search import STEPS, SURFACE_STEPS, Steps
-from stereo.depth.matching.simd import LANES, Vector, full, load, store, where
+from stereo.depth.matching.simd import LANES, Vector, distance, full, load, store, where
 from stereo.depth.matching.thin import ON_LINE, find_thin
 from stereo.depth.matching.tiles import BORDER, HALF_BORDER
 from stereo.support.compiling import inlined, kernel
@@ -42,17 +42,17 @@ def keep_trusted(rated: Rated, greys: Grey, repeating: NDArray[np.bool_]) -> Non
     marks = find_thin(greys, rated.refined)
     least, least_if_thin = np.searchsorted(PROBABILITIES, [_MIN_PROBABILITY, _MIN_PROBABILITY_IF_THIN]).astype(np.uint8)
     refused = (blank | repeating | (marks == ON_LINE)).view(np.uint8) * np.uint8(255)
-    blocks = np.empty(marks.shape, np.uint16)
+    blocks = np.zeros(np.add(marks.shape, 2), np.uint16)
     _keep_likely(rated.steps, rated.grades, np.maximum(refused, marks * (least_if_thin - least) + least), greys, blocks)
     cv2.filterSpeckles(blocks.view(np.int16), 0, _MIN_PATCH_BLOCKS, SURFACE_STEPS)
-    _keep_blocks(rated.steps, blocks)
+    _keep_on_patches(rated.steps, blocks)
 
 
 @kernel
 def _keep_likely(steps: Steps, grades: Bytes, to_beat: Bytes, greys: Grey, blocks: Steps) -> None:
-    """Also give each block the level of its likeliest pixel."""
-    for column in range(len(blocks)):
-        for row in range(0, blocks.shape[1], LANES):
+    """Also give each block the level of its likeliest pixel. `blocks` has a border of one."""
+    for column in range(len(to_beat)):
+        for row in range(0, to_beat.shape[1], LANES):
             level, best = full(0, np.uint16), full(0, np.uint8)
             for pixel in range(4):
                 down, x, y = pixel // 2, BORDER + 2 * column + pixel % 2, HALF_BORDER + row
@@ -60,7 +60,7 @@ def _keep_likely(steps: Steps, grades: Bytes, to_beat: Bytes, greys: Grey, block
                 kept = where(grade > load(to_beat, (column, row)), load(steps, (down, x, y)), 0)
                 store(steps, (down, x, y), kept)
                 level, best = where(grade > best, kept, level), max(grade, best)
-            store(blocks, (column, row), level)
+            store(blocks, (column + 1, row + 1), level)
 
 
 @inlined
@@ -72,12 +72,17 @@ def _glares(greys: Grey, x: int, y: int, down: int) -> Vector:
 
 
 @kernel
-def _keep_blocks(steps: Steps, blocks: Steps) -> None:
-    for column in range(len(blocks)):
-        for row in range(0, blocks.shape[1], LANES):
+def _keep_on_patches(steps: Steps, blocks: Steps) -> None:
+    """Keep a pixel if it is on the surface of one of the four blocks nearest to it."""
+    for column in range(len(blocks) - 2):
+        for row in range(0, blocks.shape[1] - 2, LANES):
             for pixel in range(4):
                 at = pixel // 2, BORDER + 2 * column + pixel % 2, HALF_BORDER + row
-                store(steps, at, where(load(blocks, (column, row)) > 0, load(steps, at), 0))
+                own, kept = load(steps, at), full(0, np.uint16)
+                for block in range(4):
+                    level = load(blocks, (column + pixel % 2 + block % 2, row + pixel // 2 + block // 2))
+                    kept = where((level > 0) & (distance(own, level) <= SURFACE_STEPS), own, kept)
+                store(steps, at, kept)
 
 
 @kernel

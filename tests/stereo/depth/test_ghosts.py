@@ -61,3 +61,18 @@ def test_a_wire_along_the_baseline_is_unknown(before_a_wall, preset):
 def test_a_narrow_rod_far_in_front_survives_the_shortlist(before_a_wall, texture, preset):
     disparity = stereo.match(*before_a_wall(texture(X.shape, 3), (X >= 400) & (X < 410), 150), 0, 190, preset)
     assert np.mean(np.abs(disparity[:, 402:408] - 150) < 1) > 0.85
+
+
+def test_no_pixel_stands_alone_at_its_depth(before_a_wall, texture, preset):
+    blobs = cv2.GaussianBlur(texture(X.shape, 4), (0, 0), 5) > 129
+    disparity = stereo.match(*before_a_wall(texture(X.shape, 5) / 4 + 120, blobs, 58.5), 0, 80, preset)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(disparity, 3, constant_values=np.nan), (7, 7))
+    alike = np.sum(np.abs(around - disparity[..., None, None]) <= 2, axis=(2, 3))
+    assert np.isfinite(disparity).mean() > 0.4 and alike[np.isfinite(disparity)].min() > 1
+
+
+@pytest.mark.parametrize("searched", [(0, 30), (50, 90)])
+def test_a_mottled_wall_out_of_range_leaves_few_stray_patches(texture, photograph, preset, searched):
+    wall = 128 + sum(cv2.GaussianBlur(texture((240, 680), blur) - 128, (0, 0), blur) * blur / 3 for blur in (1, 3, 8))
+    pair = photograph(wall[:, :WIDTH], 0), photograph(wall[:, WALL_PX:], 1)
+    assert np.isfinite(stereo.match(*pair, *searched, preset)).mean() < 0.01

@@ -29,7 +29,8 @@ def test_fainter_texture_is_less_sure_and_errors_lie_within_sigma(wall):
     assert sure[faint].mean() == pytest.approx(within_pixel[faint].sum() / sure[faint].count(), abs=0.05)
     assert np.nanmean(wall.sigma_m[bold]) < np.nanmean(wall.sigma_m[faint])
     z_m = FOCAL_PX * BASELINE_M / DISPARITY_PX
-    assert np.nanmin(wall.sigma_m) == pytest.approx(z_m * wall.reliability.sigmas_px[-1] / DISPARITY_PX, rel=0.05)
+    sigma_px = np.nanmedian(wall.reliability.sigma_px(wall.confidence[bold]))
+    assert np.nanmedian(wall.sigma_m[bold]) == pytest.approx(z_m * sigma_px / DISPARITY_PX, rel=0.01)
     assert np.mean((np.abs(wall.z_m - z_m) <= wall.sigma_m)[wall.confidence > 0]) > 0.68
 
 

@@ -14,13 +14,9 @@ parser.add_argument("data", type=Path, help=f"The folder that holds {', '.join(S
 parser.add_argument("--split", choices=("held-out", "tuning", "all"), default="held-out")
 arguments = parser.parse_args()
 
-TENTHS = range(3, 10)
+TENTHS = range(4, 10)
 titles = " | ".join(f"{10 * tenth} to {10 * tenth + 10}" for tenth in TENTHS)
-print(
-    f"| Share within 1 px, where the confidence is | {titles} | Within one sigma % |\n"
-    + "|---" * (len(TENTHS) + 2)
-    + "|"
-)
+print(f"| Stated %, and the share within 1 px | {titles} | Within one sigma % |\n" + "|---" * (len(TENTHS) + 2) + "|")
 for name in SETS:
     scenes = read_scenes(arguments.data / name, arguments.split)
     for preset in ("fast", "accurate"):
@@ -30,7 +26,7 @@ for name in SETS:
             error_px = np.abs(found.disparity_px - scene.truth)
             pixels.append(np.stack([error_px, found.confidence])[:, np.isfinite(error_px) & (found.confidence > 0)])
         error_px, confidence = np.hstack(pixels)
-        tenths = [(10 * confidence).astype(int) == tenth for tenth in TENTHS]
-        cells = [f"{100 * np.mean(error_px[each] <= 1):.0f}" if each.any() else "" for each in tenths]
+        tenths = [np.minimum(10 * confidence, 9).astype(int) == tenth for tenth in TENTHS]
+        cells = [f"{100 * confidence[each].mean():.0f}, {100 * np.mean(error_px[each] <= 1):.0f}" for each in tenths]
         covered = 100 * np.mean(error_px <= SEMI_GLOBAL.sigma_px(confidence))
         print(f"| {name}, {preset} | {' | '.join(cells)} | {covered:.0f} |")

@@ -26,7 +26,7 @@ class Reliability(NamedTuple):
 
 
 SEMI_GLOBAL = Reliability(
-    confidences=(0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.93, 0.97, 0.99, 1.0),
+    confidences=(0.47, 0.53, 0.61, 0.68, 0.77, 0.86, 0.93, 0.97, 0.99, 1.0),
     sigmas_px=(2.9, 1.85, 1.4, 1.0, 0.75, 0.56, 0.42, 0.31, 0.24, 0.17),
 )
 """That of both presets, read from `benchmarks/depth/reliability.py --split tuning`."""

@@ -22,6 +22,8 @@ _GLARE_PX = 3
 _MIN_PROBABILITY = 0.3
 # A wall that shows through a cable is worse than a misplaced edge, so there a match has to be likelier.
 _MIN_PROBABILITY_IF_THIN = 0.75
+# A doubtful match that passes the other checks here is likelier than the network knew. Fitted on the tuning scenes.
+_CONFIDENCES = PROBABILITIES + np.float32(0.28) * (1 - PROBABILITIES) ** 2
 
 # Noise agrees a little by chance, so faint agreement has to hold over a wide window. The cap keeps one strong edge
 # from vouching for the plain paint beside it.
@@ -105,4 +107,4 @@ def write_rows(
                 else np.float32(np.nan)
             )
         for x in range(np.uintp(len(levels))):
-            sure[x] = PROBABILITIES[odds[x]] * np.float32(levels[x] > 0)
+            sure[x] = _CONFIDENCES[odds[x]] * np.float32(levels[x] > 0)

@@ -42,6 +42,6 @@ def test_guesses_and_other_matchers_claim_nothing(wall):
 
 
 def test_a_match_on_half_the_baseline_has_twice_the_error(wall):
-    confidence = np.float32([0, 0.65, 0.85, 0.97, 1])
+    confidence = np.float32([0, 0.7, 0.85, 0.97, 1])
     halved = wall.reliability.magnified(confidence, 2)
     np.testing.assert_allclose(wall.reliability.sigma_px(halved), 2 * wall.reliability.sigma_px(confidence), rtol=1e-4)

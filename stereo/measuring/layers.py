@@ -52,7 +52,7 @@ class Layer:
     def sigma_px(self) -> float:
         """Of the level. On real surfaces, a match's error grows as its merit falls."""
         merits = self.samples.merits
-        return float(np.hypot(MATCH_SIGMA_PX * (merits.sum() / (merits @ merits)) ** 1.5, self.scatter_px / np.sqrt(2)))
+        return float(np.hypot(MATCH_SIGMA_PX * (merits.sum() / (merits @ merits)) ** 2, self.scatter_px / np.sqrt(2)))
 
     @property
     def tolerance_px(self) -> float:

@@ -26,11 +26,13 @@ _EDGE_WIDTH = np.ones((1, 5), np.uint8)
 _WINDOW = np.ones((9, 9), np.uint8)
 _MIN_SHARE_OF_CONTRAST = 0.5
 _LEAST_CELL_PX = 3
+# A matcher doubts which surface a pixel on an edge belongs to. But an edge this bold leaves no doubt of its own place.
+_BOLD_CONTRAST = 160
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Disparities at (N, 2) pixels, with the `merit` of each match."""
+    """Disparities at (N, 2) pixels, with the `merit` of each match, raised by its contrast."""
 
     pixels: Floats
     disparity: Floats
@@ -86,7 +88,9 @@ class Patch:
         layers = (layer[area] for layer in (self.along, self._strongest, self._z_m, self._merits))
         rows = _best_in_cells(*map(np.ascontiguousarray, layers), cell_px)
         found = rows[rows[:, 3] > 0]
-        return Samples(found[:, :2] + box[:2], self._px_m / found[:, 2], found[:, 3]), len(rows)
+        pixels = found[:, :2] + box[:2]
+        doubt = (1 - found[:, 3]) * (1 - self.contrast_at(pixels) / _BOLD_CONTRAST).clip(0)
+        return Samples(pixels, self._px_m / found[:, 2], 1 - doubt), len(rows)
 
     def contrast_at(self, pixels: Floats) -> NDArray[np.uint8]:
         x, y = (pixels - self.window[:2]).astype(int).T

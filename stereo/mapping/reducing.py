@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stereo.depth import RectifiedPair, match_with_confidence
 from stereo.formats.images import Image, to_grey
 from stereo.geometry import Camera
-from stereo.mapping.surface import fit_plane, plane_map
+from stereo.mapping.surface import fill_gaps, fit_plane, plane_map
 
 # Halving a view takes away most of its noise and little of its detail, unless it is small already.
 _LEAST_PIXELS_TO_HALVE = 600_000
@@ -64,9 +64,10 @@ def match_near_plane(pair: RectifiedPair, shrink: int, known_px: NDArray[np.floa
     flatten = np.array([[1 - by_x, -by_y, -offset - geometry.offset_px / shrink], [0, 1, 0]])
     second = cv2.warpAffine(second, flatten, first.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     relief_px = match_with_confidence(first, second, -_NEAR_PLANE_PX, _NEAR_PLANE_PX, threads=1).disparity_px
+    relief_px = fill_gaps(relief_px, np.isfinite(relief_px))  # The matcher doubts like parts. Correlation decides.
 
     places = np.indices(first.shape, np.float32)
-    moved = cv2.remap(second.astype(np.float32), places[1] - np.nan_to_num(relief_px), places[0], cv2.INTER_LINEAR)
+    moved = cv2.remap(second.astype(np.float32), places[1] - relief_px, places[0], cv2.INTER_LINEAR)
     a, b = (cv2.Sobel(each, cv2.CV_32F, 1, 0) for each in (first.astype(np.float32), moved))
     alike = cv2.blur(a * b, _WINDOW) > _LEAST_CORRELATION * cv2.blur(a * a + b * b, _WINDOW) / 2
     parallax_px = plane_map(plane, first.shape) + relief_px * np.float32(1 - by_x)

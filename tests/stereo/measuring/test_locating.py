@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import stereo
 from stereo.geometry.rig import CAMERA_PARAMETERS
 from stereo.measuring import depth_around, locate
-from stereo.simulation import SimulatedSource, board_scene, plane_scene, stereo_rig
+from stereo.simulation import SimulatedSource, board_scene, cabinet_scene, plane_scene, render, stereo_rig
 from stereo.simulation.targets import facing_pose
 from tests.stereo.measuring.scenes import SIZE, ideal_rig, stacked, texture
 
@@ -243,3 +243,17 @@ def test_matching_only_around_a_box_measures_it_alike(direction):
 def test_rows_that_are_not_boxes_are_refused(object_before_wall):
     with pytest.raises(stereo.InputError, match="xyxy"):
         locate(np.zeros((2, 6)), object_before_wall)
+
+
+def test_bold_edges_on_plain_paint_give_narrow_intervals_that_hold_the_truth():
+    rig, errors, intervals = stereo.depth.Rectification(stereo_rig()).rig, [], []
+    for seed in range(3):
+        scene = cabinet_scene(seed, defects=["crack", "fouling", "loose_part"], cables=0)
+        views = {name: render(scene, rig[name], seed=index) for index, name in enumerate(rig)}
+        depth = stereo.DepthEstimator(rig)({name: view.image for name, view in views.items()})
+        for place, defect in zip(locate(views["left"].xyxy, depth, box_error=0), views["left"].defects, strict=True):
+            true_m = np.linalg.norm(scene.position_in_rig_m(defect))
+            errors.append(abs(place.distance_m / true_m - 1))
+            intervals.append(place.distance_interval_m / true_m)
+    assert np.less(errors, intervals).all()
+    assert np.median(intervals) < 0.01

@@ -36,7 +36,7 @@ def is_on_level_band(patch: Patch, region: Region, window: NDArray[np.intp], sam
     layers = patch.along[top:bottom, left:right], patch.across[top:bottom, left:right], region.drawn_in(window)
     along, across, inside = (np.ascontiguousarray(layer.transpose((0, 1)[order])) for layer in layers)
     along, across = (np.asarray(cv2.blur(contrast, (_RUN_PX, 1)), np.uint8) for contrast in (along, across))
-    faint = _TOO_FAINT * np.median(patch.contrast_at(samples.pixels))
+    faint = _TOO_FAINT * np.median(samples.contrast)
     is_plain = along < np.maximum(faint, _TOO_FAINT * across)
     labels = cv2.connectedComponents(is_plain.view(np.uint8), connectivity=4)[1]
     x, y = (region.centre - window[:2]).round().astype(int)[order]
@@ -47,6 +47,6 @@ def is_on_level_band(patch: Patch, region: Region, window: NDArray[np.intp], sam
 
 def lost_edges(patch: Patch, samples: Samples) -> NDArray[np.float64]:
     """The (N, 2) pixels of a patch's bold edges, if most have no depth. A matcher can miss a frame or a mesh so."""
-    contrast = _BOLDER * np.median(patch.contrast_at(samples.pixels))
+    contrast = _BOLDER * np.median(samples.contrast)
     pixels, has_depth = patch.edges(contrast, (samples.disparity.max() + 1, _PASSING * samples.disparity.max()))
     return pixels[~has_depth] if np.sum(~has_depth) > _MAX_LOST_SHARE * len(pixels) else pixels[:0]

@@ -18,6 +18,9 @@ MIN_SAMPLES = 3
 # Samples lie on one layer within four times a match's error or, close by, within a rough surface's grain.
 _LAYER_PX, _LAYER_SHARE = 4 * MATCH_SIGMA_PX, 0.002
 _MAX_LAYERS = 6
+# A matcher doubts which surface a pixel on an edge belongs to, but an edge this bold fixes its own level. That only
+# narrows an interval: ghosts lie on bold edges too, so contrast gives a sample no more weight.
+_BOLD_CONTRAST = 160
 # What a tilt is taken to be where the samples don't say: 35 degrees, give or take. No trial goes past 87.
 _USUAL_TANGENT, _MAX_TANGENT = 0.7, 19.0
 # Neighbouring samples share their errors, so a fit counts them as this many at most.
@@ -52,7 +55,8 @@ class Layer:
     def sigma_px(self) -> float:
         """Of the level. On real surfaces, a match's error grows as its merit falls."""
         merits = self.samples.merits
-        return float(np.hypot(MATCH_SIGMA_PX * (merits.sum() / (merits @ merits)) ** 2, self.scatter_px / np.sqrt(2)))
+        doubt = np.average((1 - merits) * (1 - self.samples.contrast / _BOLD_CONTRAST).clip(0), weights=merits)
+        return float(np.hypot(MATCH_SIGMA_PX / (1 - doubt) ** 2, self.scatter_px / np.sqrt(2)))
 
     @property
     def tolerance_px(self) -> float:

@@ -154,7 +154,7 @@ class _Heights:
         window = self._window
         rows, columns = np.nonzero(core & window.seen)
         pixels = np.column_stack([window.columns[columns], window.rows[rows]])
-        samples = Samples(pixels, window.disparity[rows, columns].astype(float), np.ones(len(rows)))
+        samples = Samples(pixels, window.disparity[rows, columns].astype(float), *np.ones((2, len(rows))))
         return bool(len(rows)) and matches_better(window.depth, samples, float(np.median(self._lifted[core])))
 
     def shape(self, within: NDArray[np.bool_], height_m: float, rim_share: float, noise_share: float) -> Shape:

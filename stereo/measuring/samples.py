@@ -26,26 +26,25 @@ _EDGE_WIDTH = np.ones((1, 5), np.uint8)
 _WINDOW = np.ones((9, 9), np.uint8)
 _MIN_SHARE_OF_CONTRAST = 0.5
 _LEAST_CELL_PX = 3
-# A matcher doubts which surface a pixel on an edge belongs to. But an edge this bold leaves no doubt of its own place.
-_BOLD_CONTRAST = 160
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Disparities at (N, 2) pixels, with the `merit` of each match, raised by its contrast."""
+    """Disparities at (N, 2) pixels, with the `merit` of each match, and the contrast that it rests on."""
 
     pixels: Floats
     disparity: Floats
     merits: Floats
+    contrast: Floats
 
     def __len__(self) -> int:
         return len(self.disparity)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.pixels[index], self.disparity[index], self.merits[index])
+        return type(self)(*(values[index] for values in vars(self).values()))
 
     def __add__(self, other: Self) -> Self:
-        pairs = (self.pixels, other.pixels), (self.disparity, other.disparity), (self.merits, other.merits)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*map(np.concatenate, pairs))
 
     def thinned(self, count: int) -> Self:
@@ -88,13 +87,9 @@ class Patch:
         layers = (layer[area] for layer in (self.along, self._strongest, self._z_m, self._merits))
         rows = _best_in_cells(*map(np.ascontiguousarray, layers), cell_px)
         found = rows[rows[:, 3] > 0]
-        pixels = found[:, :2] + box[:2]
-        doubt = (1 - found[:, 3]) * (1 - self.contrast_at(pixels) / _BOLD_CONTRAST).clip(0)
-        return Samples(pixels, self._px_m / found[:, 2], 1 - doubt), len(rows)
-
-    def contrast_at(self, pixels: Floats) -> NDArray[np.uint8]:
-        x, y = (pixels - self.window[:2]).astype(int).T
-        return self.along[y, x]
+        x, y = found[:, :2].astype(int).T
+        contrast = self.along[area][y, x].astype(float)
+        return Samples(found[:, :2] + box[:2], self._px_m / found[:, 2], found[:, 3], contrast), len(rows)
 
     def edges(self, contrast: float, passing_px: tuple[float, float]) -> tuple[Floats, NDArray[np.bool_]]:
         """The (N, 2) pixels, on every few rows, of the edges bolder than a contrast, and whether each has a depth.

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stereo.geometry.arrays import Floats
+
 _FULL_MERIT_LOG_ODDS = 7.0
 
 
@@ -21,8 +23,12 @@ class Reliability(NamedTuple):
 
     def magnified(self, confidence: NDArray[np.float32], factor: float) -> NDArray[np.float32]:
         """Give the confidence of matches once their disparities, and so their errors, are `factor` times as large."""
-        confidences = np.interp(factor * np.array(self.sigmas_px), self.sigmas_px[::-1], self.confidences[::-1])
-        return np.interp(confidence, (0, *self.confidences), (0, *confidences)).astype(np.float32)
+        bends = np.union1d(self.confidences, self._confidence_at(np.divide(self.sigmas_px, factor)))
+        magnified = self._confidence_at(factor * np.interp(bends, self.confidences, self.sigmas_px))
+        return np.interp(confidence, (0, *bends), (0, *magnified)).astype(np.float32)
+
+    def _confidence_at(self, sigmas_px: Floats) -> Floats:
+        return np.interp(sigmas_px, self.sigmas_px[::-1], self.confidences[::-1])
 
 
 SEMI_GLOBAL = Reliability(

@@ -17,6 +17,7 @@ _MOST_PIXELS = 1_500_000
 _LEAST_PARALLAX_PX = 0.25
 _NEAR_PLANE_PX = 6  # of parallax, either way: less than the pitch of breakers, and more than their height
 _LEAST_CORRELATION, _WINDOW = 0.9, (9, 9)
+_WIDEST_GAP = np.ones((21, 21), np.uint8)  # about a breaker's width
 
 
 def reduced_camera(camera: Camera) -> tuple[Camera, int]:
@@ -64,14 +65,17 @@ def match_near_plane(pair: RectifiedPair, shrink: int, known_px: NDArray[np.floa
     flatten = np.array([[1 - by_x, -by_y, -offset - geometry.offset_px / shrink], [0, 1, 0]])
     second = cv2.warpAffine(second, flatten, first.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     relief_px = match_with_confidence(first, second, -_NEAR_PLANE_PX, _NEAR_PLANE_PX, threads=1).disparity_px
-    relief_px = fill_gaps(relief_px, np.isfinite(relief_px))  # The matcher doubts like parts. Correlation decides.
+    # The matcher's doubt of like parts riddles them with small gaps. There too, correlation decides.
+    matched = np.isfinite(relief_px)
+    relief_px = fill_gaps(relief_px, matched)
+    enclosed = cv2.morphologyEx(matched.view(np.uint8), cv2.MORPH_CLOSE, _WIDEST_GAP).view(bool)
 
     places = np.indices(first.shape, np.float32)
     moved = cv2.remap(second.astype(np.float32), places[1] - relief_px, places[0], cv2.INTER_LINEAR)
     a, b = (cv2.Sobel(each, cv2.CV_32F, 1, 0) for each in (first.astype(np.float32), moved))
     alike = cv2.blur(a * b, _WINDOW) > _LEAST_CORRELATION * cv2.blur(a * a + b * b, _WINDOW) / 2
     parallax_px = plane_map(plane, first.shape) + relief_px * np.float32(1 - by_x)
-    parallax_px[~(alike & (parallax_px > _LEAST_PARALLAX_PX))] = np.nan
+    parallax_px[~(enclosed & alike & (parallax_px > _LEAST_PARALLAX_PX))] = np.nan
     return geometry.from_matcher(parallax_px)
 
 

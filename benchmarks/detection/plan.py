@@ -51,7 +51,7 @@ def seeded(planned: Planned, seeds: int) -> list[Planned]:
 
 PAPERS = ("yolov8n", "improved-n", "mdcaf-n")
 PLAN = [
-    *seeded(Planned("insulators", "default", {}), 3),
+    Planned("insulators", "default", {}),
     *(each for model in PAPERS for each in seeded(run("insulators", model), 3)),
     run("insulators", "dual-r50", epochs=4, crop=256),
     run("insulators", "dual-r50", "dual-r50-no-fem", epochs=4, crop=256, switches={"fem": False}),

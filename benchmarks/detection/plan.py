@@ -53,7 +53,7 @@ PAPERS = ("yolov8n", "improved-n", "mdcaf-n")
 PLAN = [
     Planned("insulators", "default", {}),
     *(each for model in PAPERS for each in seeded(run("insulators", model), 3)),
-    run("insulators", "mdcaf-n", "mdcaf-n-no-mixup", switches={"mixup": 0}),
+    *(run("insulators", model, f"{model}-long", epochs=90) for model in PAPERS),
     run("insulators", "dual-r50", epochs=4, crop=256),
     run("insulators", "dual-r50", "dual-r50-no-fem", epochs=4, crop=256, switches={"fem": False}),
     *(run("deeppcb", model) for model in (*PAPERS, "edge", "mobile")),

@@ -51,7 +51,7 @@ def seeded(planned: Planned, seeds: int) -> list[Planned]:
 
 PAPERS = ("yolov8n", "improved-n", "mdcaf-n")
 PLAN = [
-    Planned("insulators", "default", {}),
+    *seeded(Planned("insulators", "default", {}), 3),
     *(each for model in PAPERS for each in seeded(run("insulators", model), 3)),
     *(run("insulators", model, f"{model}-long", epochs=90) for model in PAPERS),
     run("insulators", "dual-r50", epochs=4, crop=256),

@@ -10,8 +10,8 @@ from stereo.support.compiling import inlined, kernel
 
 # Every sixth pixel, in rows of one parity.
 _VOTERS = np.array([(dx, dy // 2) for dx in range(-12, 13, 6) for dy in range(-12, 13, 6)])
-_SURE_SAY = 160
-_UNLIKE_COLOUR = 40
+_SURE_SAY = 160  # of 255. A pixel with this much say keeps its level.
+_UNLIKE_COLOUR = 40  # A voter that differs by this much in any colour has no vote.
 
 
 @kernel

@@ -17,7 +17,7 @@ from stereo.depth.matching.simd import LANES, Vector, average, cast, distance, f
 from stereo.depth.matching.tiles import BORDER, HALF_BORDER
 from stereo.support.compiling import inlined, kernel
 
-_EVEN_RADIUS = 2
+_EVEN_RADIUS = 2  # in blocks
 _RADIUS = 2  # in blocks
 _SIDE = 2 * _RADIUS + 1
 _SAMPLES = 2 * _SIDE**2
@@ -28,6 +28,7 @@ _DAMPING = _SAMPLES * 8.0**2
 _MAX_CORRECTION_PX = 0.75
 _COUNT, _SLOPE, _MISS, _SLOPE_SQUARED, _SLOPE_MISS, _DISCORD_SQUARED, _SLOPE_SHORTFALL = range(7)
 _TERMS = 7
+# Exposures that differ by less than these are left as they are.
 _NOTABLE_CONTRAST_RATIO = 1.05
 _NOTABLE_OFFSET = 8 * GREY_LEVEL
 

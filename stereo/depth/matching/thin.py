@@ -17,9 +17,9 @@ _SURE_AGREEMENT = 160
 _BESIDE = np.ones((3, 3), np.uint8)
 
 # A line along the baseline looks the same at every disparity, so nothing tells a wire from paint.
-_MIN_LINE_CONTRAST = 75
-_LINE_ROWS = 8
-_LINE_COLUMNS = 12
+_MIN_LINE_CONTRAST = 75  # in grey levels
+_LINE_ROWS = 8  # how far above and below a line its ground is read
+_LINE_COLUMNS = 12  # how far to each side it must run
 
 
 def find_thin(greys: Grey, refined: Refined) -> Bytes:
